@@ -1,0 +1,24 @@
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+import pytest
+
+from thermal_pymc.graphs import NumpyFunction
+
+X = pt.dmatrix("x")
+GRAPHS = {
+    "variadic": pt.add(X, X.T, 2) * pt.mul(X, X, X),
+    "small integers": pt.log(pt.cast(X > 0.5, "int8") + 2) + X,
+    "stable forms": pt.softplus(900 * (X - 0.5)) + pt.log1mexp(-X) + pt.clip(X, 0.2, 0.7),
+    "no ufunc": pt.erfcx(X) + pt.ones_like(X),
+    "reshaping": X[0, None].dimshuffle(1, "x").T + pt.cumsum(X[0]),
+    "several outputs": pt.linalg.eigh(X @ X.T)[0],
+    "a density": pm.logp(pm.TruncatedNormal.dist(X[0, 0], 2, lower=0.1), X),
+}
+
+
+@pytest.mark.parametrize("name", GRAPHS)
+def test_matches_pytensor(name):
+    x = np.random.default_rng(0).uniform(size=(4, 4))
+    expected = GRAPHS[name].eval({X: x}, mode="FAST_COMPILE")
+    np.testing.assert_allclose(NumpyFunction([X], [GRAPHS[name]])(x)[0], expected, rtol=1e-6)

@@ -1,0 +1,1 @@
+"""Bayes factors and the checks that go beside them."""

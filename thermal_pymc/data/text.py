@@ -1,0 +1,86 @@
+"""From a file to rows of cells: encodings, delimiters and workbooks."""
+
+import csv
+import re
+from collections import Counter
+from pathlib import Path
+from zipfile import BadZipFile
+
+from charset_normalizer import from_bytes
+
+from thermal_pymc.errors import InputError
+
+Rows = dict[int, list[str]]
+
+_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
+_NUMBER = re.compile(r"[-+−]?(\d[\d.,' \u00a0\u202f]*|[.,]\d+)([eEdD][-+]?\d+)?")
+_DELIMITERS = "\t;|, "
+
+
+def read_text(path: Path) -> str:
+    try:
+        raw = path.read_bytes()
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}; check the path") from None
+    text = from_bytes(
+        raw, cp_isolation=_ENCODINGS, threshold=1.0, preemptive_behaviour=False
+    ).best()
+    if text is None or "\0" in str(text):
+        raise InputError(f"{path}: this is not a text file; save it as UTF-8 text")
+    return str(text).lstrip("\ufeff").rstrip("\x1a")
+
+
+def is_number(cell: str) -> bool:
+    """Whether `cell` looks like a number in any locale."""
+    return _NUMBER.fullmatch(cell) is not None
+
+
+def read_rows(path: Path) -> tuple[Rows, str]:
+    """The rows that hold anything, by line number, and the delimiter ("" for a workbook)."""
+    if path.suffix.lower() in {".xlsx", ".xlsm"}:
+        return _workbook_rows(path), ""
+    lines = re.split(r"\r\n|\r|\n", read_text(path))
+    sample = [line for line in lines[:200] + lines[200:][-200:] if line.strip()]
+    try:
+        delimiter = max(_DELIMITERS, key=lambda delimiter: _evidence_for(delimiter, sample))
+        return _split(lines, delimiter), delimiter
+    except csv.Error as error:
+        raise InputError(f"{path}: {error}; look for a quote that is never closed") from None
+
+
+def _split(lines: list[str], delimiter: str) -> Rows:
+    if delimiter == " ":
+        lines = [line.replace("\t", " ").strip() for line in lines]
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+    rows = ((reader.line_num, [cell.strip() for cell in row]) for row in reader)
+    return {line: row for line, row in rows if any(row)}
+
+
+def _evidence_for(delimiter: str, lines: list[str]) -> int:
+    """How many lines `delimiter` cuts into the same number of cells, one of them a number."""
+    rows = _split(lines, delimiter).values()
+    widths = Counter(len(row) for row in rows if len(row) > 1 and any(map(is_number, row)))
+    if delimiter == " ":
+        return max(widths.values(), default=0)
+    # Short rows are common where trailing cells are empty, so count every width.
+    return widths.total()
+
+
+def _workbook_rows(path: Path) -> Rows:
+    import openpyxl
+
+    try:
+        book = openpyxl.load_workbook(path, data_only=True)
+    except (OSError, BadZipFile, KeyError) as error:
+        raise InputError(f"{path}: cannot be opened as a workbook ({error})") from None
+    tables = {}
+    for sheet in book.worksheets:
+        cells = (["" if c is None else str(c).strip() for c in row] for row in sheet.values)
+        rows = {line: row for line, row in enumerate(cells, start=1) if any(row)}
+        if any(is_number(cell) for row in rows.values() for cell in row):
+            tables[sheet.title] = rows
+    if len(tables) > 1:
+        raise InputError(
+            f"{path}: sheets {list(tables)} all hold numbers; save one as its own file"
+        )
+    return next(iter(tables.values()), {})

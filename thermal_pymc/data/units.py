@@ -1,0 +1,59 @@
+"""Units, through Pint. It is imported only when a file or study names a unit."""
+
+import re
+from functools import cache
+from typing import Any
+
+from thermal_pymc.errors import InputError
+
+DEGREES_PER_KELVIN = {"degC": 1.0, "K": 1.0, "degF": 1.8}
+
+# As laboratories write them. Pint would read C as coulombs and F as farads.
+_TEMPERATURE = re.compile(r"(?:[°º]\s*|\bdeg(?:rees?)?[ ._]*|\b)([CF])\b", re.IGNORECASE)
+_BARE_POWER = re.compile(r"(?<=[A-Za-z])(-?\d)\b")
+_QUANTITY = re.compile(r"\s*([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)\s*([^\d,.\s].*)?")
+
+
+@cache
+def _registry() -> Any:
+    import pint
+
+    return pint.UnitRegistry()
+
+
+@cache
+def parse_unit(text: str) -> Any:
+    """The Pint unit that `text` names, or None."""
+    spelled = _TEMPERATURE.sub(lambda match: "deg" + match[1].upper(), text.strip())
+    spelled = _BARE_POWER.sub(r"^\1", spelled)
+    for candidate in (spelled, spelled.lower()) if spelled.isupper() else (spelled,):
+        # "S" and "MS" in a header in capitals are seconds, not siemens; "k" is not Boltzmann's.
+        candidate = {"S": "s", "MS": "ms", "M": "m", "MM": "mm", "k": "K"}.get(candidate, candidate)
+        try:
+            return _registry().parse_units(candidate) if candidate else None
+        except Exception:  # Pint's parser raises a dozen unrelated types
+            continue
+    return None
+
+
+def convert(values: Any, unit: str, target: str, *, difference: bool = False) -> Any:
+    """`values` in `unit`, expressed in `target`. A `difference` ignores the scales' zeros."""
+    source = parse_unit(unit)
+    if source is None:
+        raise InputError(f"{unit!r} is not a unit; use one such as {target!r}")
+    if not source.is_compatible_with(target):
+        raise InputError(f"{unit!r} cannot be converted to {target!r}; use a unit of that kind")
+    quantity = _registry().Quantity
+    zero = quantity(0.0, source).m_as(target) if difference else 0.0
+    return quantity(values, source).m_as(target) - zero
+
+
+def magnitude(value: float | str, target: str, *, difference: bool = False) -> float:
+    """A plain number, or a string such as "25.4 mm", as a number in `target`."""
+    if not isinstance(value, str):
+        return float(value)
+    match = _QUANTITY.fullmatch(value)
+    if match is None:
+        raise InputError(f'{value!r} is not a quantity; write a number, or one like "1.5 {target}"')
+    number, unit = float(match[1]), match[2]
+    return float(convert(number, unit, target, difference=difference)) if unit else number

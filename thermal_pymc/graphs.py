@@ -1,0 +1,130 @@
+"""PyTensor graphs evaluated by NumPy.
+
+On a batch of a thousand points NumPy is as fast as compiled code, and it needs no compiling.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import reduce, singledispatch
+from pkgutil import resolve_name
+from typing import Any
+
+import numpy as np
+import pytensor.scalar as ps
+from pytensor.compile.builders import OpFromGraph
+from pytensor.graph import Apply, Constant, Op, Variable
+from pytensor.graph.traversal import toposort
+from pytensor.scalar.math import Log1mexp, Softplus
+from pytensor.tensor.elemwise import DimShuffle, Elemwise
+
+
+class NumpyFunction:
+    """Evaluates `outputs` from `inputs`. Shared variables keep the values they have now."""
+
+    def __init__(self, inputs: Sequence[Variable], outputs: Sequence[Variable]) -> None:
+        slots = {variable: slot for slot, variable in enumerate(inputs)}
+        self._values: list[Any] = [None] * len(inputs)
+        varying = set(slots.values())
+
+        def slot_of(variable: Variable) -> int:
+            if variable not in slots:
+                slots[variable] = len(self._values)
+                known = variable.data if isinstance(variable, Constant) else variable.get_value()
+                self._values.append(known)
+            return slots[variable]
+
+        steps = []
+        seen: dict[tuple, range] = {}
+        for node in toposort(outputs, blockers=inputs):
+            sources = [slot_of(variable) for variable in node.inputs]
+            if (key := (node.op, *sources)) not in seen:
+                seen[key] = range(len(self._values), len(self._values) + len(node.outputs))
+                function = numpy_op(node.op, node)
+                if varying.intersection(sources):
+                    varying.update(seen[key])
+                    self._values += [None] * len(node.outputs)
+                    steps.append((function, sources, seen[key]))
+                else:
+                    with np.errstate(all="ignore"):
+                        result = function(*(self._values[slot] for slot in sources))
+                    self._values += result if len(node.outputs) > 1 else [result]
+            for variable, slot in zip(node.outputs, seen[key], strict=True):
+                slots.setdefault(variable, slot)
+        self._outputs = [slot_of(variable) for variable in outputs]
+        # Freeing each array after its last use lets the next one reuse memory that is in cache.
+        needed = set(self._outputs)
+        self._steps = []
+        for function, sources, targets in reversed(steps):
+            spent = list(set(sources) - needed)
+            needed.update(sources)
+            where = slice(targets.start, targets.stop) if len(targets) > 1 else targets.start
+            self._steps.append((function, sources, where, spent))
+        self._steps.reverse()
+
+    def __call__(self, *arguments: Any) -> list[Any]:
+        values = self._values.copy()
+        values[: len(arguments)] = arguments
+        with np.errstate(all="ignore"):
+            for function, sources, where, spent in self._steps:
+                values[where] = function(*[values[slot] for slot in sources])
+                for slot in spent:
+                    values[slot] = None
+        return [values[slot] for slot in self._outputs]
+
+
+@singledispatch
+def numpy_op(op: Op, node: Apply) -> Callable[..., Any]:
+    """A function of the node's inputs that returns its output, or a list if it has several."""
+
+    def perform(*inputs: Any) -> Any:
+        storage: list[list[Any]] = [[None] for _ in node.outputs]
+        op.perform(
+            node, [np.asarray(i) if isinstance(i, np.generic) else i for i in inputs], storage
+        )
+        return [cell[0] for cell in storage] if len(storage) > 1 else storage[0][0]
+
+    return perform
+
+
+@numpy_op.register
+def _(op: OpFromGraph, node: Apply) -> Callable[..., Any]:
+    inner = NumpyFunction(op.inner_inputs, op.inner_outputs)
+    return inner if len(node.outputs) > 1 else lambda *inputs: inner(*inputs)[0]
+
+
+@numpy_op.register
+def _(op: DimShuffle, node: Apply) -> Callable[..., Any]:
+    kept = [axis for axis in op.new_order if axis != "x"]
+    order = [*kept, *op.drop]
+    index = (*(None if axis == "x" else slice(None) for axis in op.new_order), *[0] * len(op.drop))
+    return lambda x: np.transpose(x, order)[index]
+
+
+# The scalar operations that name no NumPy function of their own.
+_UFUNCS: dict[type, Callable[..., Any]] = {
+    ps.Second: lambda shape_of, value: np.broadcast_arrays(shape_of, value)[1],
+    ps.Identity: lambda x: x,
+    ps.Clip: np.clip,
+    ps.Reciprocal: lambda x: 1 / x,
+    Softplus: lambda x: np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x))),
+    Log1mexp: lambda x: np.where(x < -np.log(2), np.log1p(-np.exp(x)), np.log(-np.expm1(x))),
+}
+
+
+@numpy_op.register
+def _(op: Elemwise, node: Apply) -> Callable[..., Any]:
+    dtype = node.outputs[0].dtype
+    spec = getattr(op.scalar_op, "nfunc_spec", None)
+    if isinstance(op.scalar_op, ps.Cast):
+        return lambda x: np.asarray(x, dtype)
+    if (ufunc := _UFUNCS.get(type(op.scalar_op))) is None:
+        if spec is None:
+            op.prepare_node(node, None, None, "py")
+            return numpy_op.dispatch(object)(op, node)
+        ufunc = resolve_name(spec[0] if "." in spec[0] else f"numpy.{spec[0]}")
+    variadic = spec is not None and len(node.inputs) != spec[1]
+    function = (lambda *terms: reduce(ufunc, terms)) if variadic else ufunc
+    operands = node.inputs[1:] if isinstance(op.scalar_op, ps.Switch) else node.inputs
+    if dtype == "bool" or all(operand.dtype == dtype for operand in operands):
+        return function
+    # NumPy would take the logarithm of a small integer in half precision.
+    return lambda *inputs: function(*[np.asarray(value, dtype) for value in inputs])

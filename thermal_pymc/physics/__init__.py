@@ -1,0 +1,1 @@
+"""Heat conduction as PyTensor graphs. Knows no statistics."""

@@ -1,0 +1,1 @@
+"""ArviZ results: building, checking and saving them."""

@@ -1,0 +1,1 @@
+"""What a study is: its inputs, experiments and questions."""

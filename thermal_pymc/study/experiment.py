@@ -1,0 +1,78 @@
+"""One test of one specimen, with everything converted to the model's units."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+import xarray as xr
+
+from thermal_pymc.errors import InputError, suggestion
+from thermal_pymc.study.measurement import Measurement, MeasurementError
+from thermal_pymc.study.priors import Prior
+
+
+@dataclass(frozen=True)
+class Sensor:
+    name: str
+    depth: float
+    error: MeasurementError
+
+
+@dataclass(frozen=True)
+class Reading:
+    sensor: Sensor
+    time: float
+    value: float
+
+
+@dataclass(frozen=True)
+class Experiment:
+    """`readings` has one dimension, `reading`, with coordinates `sensor` and `time`."""
+
+    name: str
+    inputs: Mapping[str, float | Prior]
+    measured: Mapping[str, Measurement]
+    sensors: Mapping[str, Sensor]
+    readings: xr.DataArray = field(repr=False)
+    source: str
+
+    @property
+    def priors(self) -> dict[str, Prior]:
+        return {name: value for name, value in self.inputs.items() if isinstance(value, Prior)}
+
+    @property
+    def nominal(self) -> dict[str, float]:
+        """The inputs of the prediction: measured values, else prior means."""
+        return nominal_inputs(self.inputs, self.measured)
+
+    def __iter__(self) -> Iterator[Reading]:
+        columns = self.readings.sensor.values, self.readings.time.values, self.readings.values
+        for sensor, time, value in zip(*columns, strict=True):
+            yield Reading(self.sensors[sensor], float(time), float(value))
+
+    def reading(self, sensor: str | None, time: float | None) -> Reading:
+        """The one reading of `sensor` at `time`. Either may be None where there is no choice."""
+        if sensor is None and len(self.sensors) == 1:
+            [sensor] = self.sensors
+        if sensor not in self.sensors:
+            remedy = suggestion(sensor, self.sensors)
+            raise InputError(f"experiment {self.name!r} has no sensor {sensor!r}; {remedy}")
+        trace = [reading for reading in self if reading.sensor.name == sensor]
+        if time is None:
+            found = [reading for reading in trace if reading.time > 0]
+        else:
+            found = [reading for reading in trace if np.isclose(reading.time, time, 1e-9, 0)]
+        if len(found) == 1:
+            return found[0]
+        place = f"sensor {sensor!r} of experiment {self.name!r}"
+        if time is None:
+            raise InputError(f"{place} has {len(found)} readings; choose one with time=")
+        nearest = min(trace, key=lambda reading: abs(reading.time - time)).time
+        raise InputError(f"{place} has no reading at {time:g} s; the nearest is at {nearest:g} s")
+
+
+def nominal_inputs(
+    inputs: Mapping[str, float | Prior], measured: Mapping[str, Measurement]
+) -> dict[str, float]:
+    means = {name: v.mean if isinstance(v, Prior) else v for name, v in inputs.items()}
+    return means | {name: measurement.value for name, measurement in measured.items()}

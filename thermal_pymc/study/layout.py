@@ -1,0 +1,120 @@
+"""From a wide or long table to one row per reading, specimen by specimen."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from thermal_pymc.data.table import Table
+from thermal_pymc.errors import InputError, suggestion
+from thermal_pymc.study.schema import ExperimentSection
+
+
+def specimens(table: Table, section: ExperimentSection) -> Iterator[tuple[str | None, Table]]:
+    """The rows that `where` keeps, split by the `specimen` column if there is one."""
+    for name, wanted in section.where.items():
+        labels = _labels(table, name)
+        if not (kept := labels == _label(wanted)).any():
+            remedy = suggestion(_label(wanted), labels.unique())
+            raise InputError(f"{table.source} has no row with {name} = {wanted!r}; {remedy}")
+        table = replace(table, frame=table.frame[kept])
+    if section.specimen is None:
+        yield None, table
+        return
+    for label, frame in table.frame.groupby(_labels(table, section.specimen), sort=False):
+        yield label, replace(table, frame=frame)
+
+
+def constant_in(table: Table, name: str, unit: str) -> float:
+    """The one value that column `name` holds for this specimen."""
+    values = table.numbers(name, unit).dropna().drop_duplicates()
+    if values.empty:
+        raise InputError(f"{table.source}: column {name!r} is empty; fill it in")
+    if len(values) > 1:
+        raise InputError(
+            f"{table.place(values.index[1])}: column {name!r} changes within one specimen; "
+            "tell the specimens apart with `specimen` or `where`"
+        )
+    return float(values.iloc[0])
+
+
+def readings_in(
+    table: Table, section: ExperimentSection, depths: Mapping[str, float], unit: str
+) -> pd.DataFrame:
+    """Columns sensor, depth, time and value, ordered by sensor and time, without empty cells."""
+    if section.temperature is None:
+        rows = _wide(table, section, depths, unit)
+    else:
+        rows = _long(table, section, depths, table.numbers(section.temperature, unit))
+    rows = rows.assign(time=table.numbers(section.time, "s")).dropna(subset="value")
+    for name in depths or [section.temperature]:
+        if rows.empty or (depths and name not in set(rows.sensor)):
+            raise InputError(f"{table.source} has no readings for {name!r}; add some or remove it")
+    for name in ("time", "depth"):
+        if (empty := rows[name].isna()).any():
+            raise InputError(f"{table.place(empty.idxmax())}: the {name} is empty; fill it in")
+    # A row written twice is one reading; two values for one instant are two tests run together.
+    rows = rows.drop_duplicates()
+    if (clash := rows.duplicated(["sensor", "time"])).any():
+        row = rows[clash].iloc[0]
+        raise InputError(
+            f"{table.place(row.name)}: a second, different reading of {row.sensor!r} at "
+            f"{row.time:g} s; remove it, or name the `specimen`, `depth` or `sensor` column"
+        )
+    return rows.sort_values(["depth", "sensor", "time"])
+
+
+def _wide(
+    table: Table, section: ExperimentSection, depths: Mapping[str, float], unit: str
+) -> pd.DataFrame:
+    if section.depth or section.sensor:
+        raise InputError("`depth` and `sensor` need `temperature`, the column of readings; add it")
+    if not depths:
+        raise InputError("no sensors; add one such as sensors.face = { depth = 0.0 }")
+    traces = (
+        table.numbers(sensor.column or name, unit)
+        .to_frame("value")
+        .assign(sensor=name, depth=depths[name])
+        for name, sensor in section.sensors.items()
+    )
+    return pd.concat(traces)
+
+
+def _long(
+    table: Table, section: ExperimentSection, depths: Mapping[str, float], values: pd.Series
+) -> pd.DataFrame:
+    rows = values.to_frame("value")
+    if section.depth:
+        rows["depth"] = table.numbers(section.depth, "m")
+    if section.sensor:
+        rows["sensor"] = _labels(table, section.sensor)
+    elif section.depth:
+        rows["sensor"] = rows.depth.map(lambda depth: f"{1000 * depth:.9g} mm")
+        for name, depth in depths.items():
+            rows.loc[np.isclose(rows.depth, depth, rtol=1e-9, atol=0), "sensor"] = name
+    elif len(depths) == 1:
+        rows["sensor"] = next(iter(depths))
+    else:
+        raise InputError("name the `depth` or `sensor` column, or list exactly one sensor")
+    stated = rows.sensor.map(depths).astype(float)
+    if not section.depth:
+        if stated.isna().any():
+            name = rows.sensor[stated.isna()].iloc[0]
+            raise InputError(f"sensor {name!r} in {table.source} has no depth; add it to `sensors`")
+        return rows.assign(depth=stated)
+    expected = stated.fillna(rows.groupby("sensor").depth.transform("first"))
+    if (moved := rows.depth.notna() & ~np.isclose(rows.depth, expected, 1e-9, 0)).any():
+        raise InputError(f"{table.place(moved.idxmax())}: this sensor has two depths; correct one")
+    return rows
+
+
+def _labels(table: Table, name: str) -> pd.Series:
+    cells = table.frame[table.column(name)]
+    if (empty := cells.isna()).any():
+        raise InputError(f"{table.place(empty.idxmax())}: column {name!r} is empty; fill it in")
+    return cells.map(_label)
+
+
+def _label(cell: object) -> str:
+    return f"{cell:.15g}" if isinstance(cell, float) else str(cell)
