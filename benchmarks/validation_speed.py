@@ -40,9 +40,8 @@ def main():
     modes = {mode: min(seconds(stock, mode) for _ in range(2)) for mode in ("NUMBA", "CVM")}
     peer = min(modes.values())
     print("stock steps:", ", ".join(f"{mode} {took:.1f} s" for mode, took in modes.items()))
-    print(
-        f"tp.sample: {warm:.2f} s ({peer / warm:.0f}x); first call {first:.2f} s ({peer / first:.0f}x)"
-    )
+    for label, took in (("warm", warm), ("first call in the process", first)):
+        print(f"tp.sample, {label}: {took:.2f} s ({peer / took:.0f}x)")
 
     times = np.linspace(10, 1000, 100)
     for label, k in (("typical", 0.06), ("4 sd from nominal", 0.03)):

@@ -4,17 +4,29 @@ On a batch of a thousand points NumPy is as fast as compiled code, and it needs 
 """
 
 from collections.abc import Callable, Sequence
-from functools import reduce, singledispatch
+from functools import partial, reduce, singledispatch
 from pkgutil import resolve_name
 from typing import Any
 
 import numpy as np
 import pytensor.scalar as ps
+import pytensor.tensor as pt
+import scipy.linalg
 from pytensor.compile.builders import OpFromGraph
-from pytensor.graph import Apply, Constant, Op, Variable
-from pytensor.graph.traversal import toposort
+from pytensor.graph import Apply, Constant, Op, Variable, clone_replace, vectorize_graph
+from pytensor.graph.traversal import ancestors, toposort
 from pytensor.scalar.math import Log1mexp, Softplus
-from pytensor.tensor.elemwise import DimShuffle, Elemwise
+from pytensor.tensor.blockwise import Blockwise
+from pytensor.tensor.math import Dot
+from pytensor.tensor.sharedvar import TensorSharedVariable
+from pytensor.tensor.elemwise import CAReduce, DimShuffle, Elemwise
+
+
+def frozen(outputs: Sequence[Variable]) -> list[Variable]:
+    """`outputs` with their shared data replaced by its present values."""
+    shared = [v for v in ancestors(outputs) if isinstance(v, TensorSharedVariable)]
+    constants = {v: pt.constant(v.get_value(), dtype=v.dtype) for v in shared}
+    return clone_replace(list(outputs), constants, rebuild_strict=False)
 
 
 class NumpyFunction:
@@ -32,6 +44,8 @@ class NumpyFunction:
                 self._values.append(known)
             return slots[variable]
 
+        # Whether any step runs code from outside PyTensor, or loops over the batch.
+        self.has_opaque_steps = False
         steps = []
         seen: dict[tuple, range] = {}
         for node in toposort(outputs, blockers=inputs):
@@ -41,6 +55,7 @@ class NumpyFunction:
                 function = numpy_op(node.op, node)
                 if varying.intersection(sources):
                     varying.update(seen[key])
+                    self.has_opaque_steps |= _is_opaque(node.op)
                     self._values += [None] * len(node.outputs)
                     steps.append((function, sources, seen[key]))
                 else:
@@ -70,10 +85,27 @@ class NumpyFunction:
                     values[slot] = None
         return [values[slot] for slot in self._outputs]
 
+    def widest(self, *arguments: Any) -> int:
+        """The size of the largest array made on the way to the outputs."""
+        values = [*arguments, *self._values[len(arguments) :]]
+        with np.errstate(all="ignore"):
+            for function, sources, where, _ in self._steps:
+                values[where] = function(*[values[slot] for slot in sources])
+        made = [new for new, old in zip(values, self._values, strict=True) if old is None]
+        return max(np.size(value) for value in made)
+
+
+def _is_opaque(op: Op) -> bool:
+    if isinstance(op, Blockwise):
+        return not isinstance(op.core_op, Dot | OpFromGraph) and type(op.core_op).__name__ != "SolveTriangular"
+    return not type(op).__module__.startswith(("pytensor.tensor", "pytensor.compile", "pytensor.raise_op", "pymc"))
+
 
 @singledispatch
 def numpy_op(op: Op, node: Apply) -> Callable[..., Any]:
     """A function of the node's inputs that returns its output, or a list if it has several."""
+    # A copy with no history, so that pickling this function does not pickle the whole graph.
+    node = Apply(op, [v.type() for v in node.inputs], [v.type() for v in node.outputs])
 
     def perform(*inputs: Any) -> Any:
         storage: list[list[Any]] = [[None] for _ in node.outputs]
@@ -87,7 +119,10 @@ def numpy_op(op: Op, node: Apply) -> Callable[..., Any]:
 
 @numpy_op.register
 def _(op: OpFromGraph, node: Apply) -> Callable[..., Any]:
-    inner = NumpyFunction(op.inner_inputs, op.inner_outputs)
+    return _as_op(NumpyFunction(op.inner_inputs, op.inner_outputs), node)
+
+
+def _as_op(inner: NumpyFunction, node: Apply) -> Callable[..., Any]:
     return inner if len(node.outputs) > 1 else lambda *inputs: inner(*inputs)[0]
 
 
@@ -97,6 +132,51 @@ def _(op: DimShuffle, node: Apply) -> Callable[..., Any]:
     order = [*kept, *op.drop]
     index = (*(None if axis == "x" else slice(None) for axis in op.new_order), *[0] * len(op.drop))
     return lambda x: np.transpose(x, order)[index]
+
+
+@numpy_op.register
+def _(op: CAReduce, node: Apply) -> Callable[..., Any]:
+    ufunc = getattr(np, op.scalar_op.nfunc_spec[0])
+    return partial(ufunc.reduce, axis=op.axis, dtype=node.outputs[0].dtype)
+
+
+@numpy_op.register
+def _(op: Blockwise, node: Apply) -> Callable[..., Any]:
+    core = op.core_op
+    if isinstance(core, OpFromGraph):
+        batches = [variable.type() for variable in node.inputs]
+        inner = vectorize_graph(core.inner_outputs, dict(zip(core.inner_inputs, batches, strict=True)))
+        return _as_op(NumpyFunction(batches, inner), node)
+    if isinstance(core, Dot):
+        return _matmul
+    # Matched by name, since its module differs between PyTensor 2 and 3.
+    if type(core).__name__ == "SolveTriangular" and all(node.inputs[0].type.broadcastable[:-2]):
+        return partial(_solve_triangular, core)
+    return numpy_op.dispatch(object)(op, node)
+
+
+def _matmul(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """A batch of products with one fixed matrix is a single product."""
+    if left.ndim == right.ndim == 3:
+        if len(left) == 1 and right.shape[2] == 1:
+            return (left[0] @ right[:, :, 0].T).T[:, :, None]
+        if len(right) == 1 and left.shape[1] == 1:
+            return (right[0].T @ left[:, 0].T).T[:, None]
+        if left.shape[1] == right.shape[2] == 1:
+            return (left[:, 0] * right[:, :, 0]).sum(1)[:, None, None]
+    return left @ right
+
+
+def _solve_triangular(op: Op, matrix: np.ndarray, sides: np.ndarray) -> np.ndarray:
+    first = np.moveaxis(sides, -op.b_ndim, 0)
+    solved = scipy.linalg.solve_triangular(
+        matrix.reshape(matrix.shape[-2:]),
+        first.reshape(len(first), -1),
+        lower=op.lower,
+        unit_diagonal=op.unit_diagonal,
+        check_finite=False,
+    )
+    return np.moveaxis(solved.reshape(first.shape), 0, -op.b_ndim)
 
 
 # The scalar operations that name no NumPy function of their own.
@@ -118,8 +198,7 @@ def _(op: Elemwise, node: Apply) -> Callable[..., Any]:
         return lambda x: np.asarray(x, dtype)
     if (ufunc := _UFUNCS.get(type(op.scalar_op))) is None:
         if spec is None:
-            op.prepare_node(node, None, None, "py")
-            return numpy_op.dispatch(object)(op, node)
+            return np.vectorize(op.scalar_op.impl, [output.dtype for output in node.outputs])
         ufunc = resolve_name(spec[0] if "." in spec[0] else f"numpy.{spec[0]}")
     variadic = spec is not None and len(node.inputs) != spec[1]
     function = (lambda *terms: reduce(ufunc, terms)) if variadic else ufunc

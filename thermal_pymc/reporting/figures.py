@@ -59,6 +59,7 @@ def plot_factors(
         )
     ax.axhline(0, color=GREY, linewidth=0.8)
     ax.set_yscale("symlog", linthresh=1)
+    ax.yaxis.set_major_formatter("{x:g}")
     ax.set(xlabel="Time (s)", ylabel=f"log₁₀ {kind} Bayes factor")
     ax.set_title(literal(rows.experiment.iloc[0]), loc="left", fontsize="medium")
     ax.legend(frameon=False)

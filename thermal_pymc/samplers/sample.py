@@ -1,7 +1,6 @@
 """One call for every sampler."""
 
 import inspect
-import os
 import time
 import warnings
 from importlib import import_module
@@ -9,14 +8,23 @@ from typing import Any
 
 import numpy as np
 import pymc as pm
+from loky import cpu_count
 
 from thermal_pymc.errors import ConvergenceWarning, InputError, suggestion
 from thermal_pymc.results.assemble import assemble
 from thermal_pymc.results.provenance import Seed, provenance, resolve_seed
 from thermal_pymc.results.stack import Result, groups_of
+from thermal_pymc.samplers.population.checkpoint import saved_seed
 from thermal_pymc.samplers.target import target_of
 
-_MODULES = {"metropolis": "metropolis", "nuts": "external"}
+_MODULES = {
+    "metropolis": "metropolis",
+    "nuts": "external",
+    "slice": "external",
+    "smc": "external",
+    "isa": "population.methods",
+    "iisga": "population.methods",
+}
 
 
 def sample(
@@ -47,7 +55,7 @@ def sample(
     for name in options:
         if name not in accepted:
             raise InputError(f"{method} takes no option {name!r}; {suggestion(name, accepted)}")
-    counts = {"chains": chains, "cores": os.cpu_count() if cores is None else cores}
+    counts = {"chains": chains, "cores": cpu_count() if cores is None else cores}
     counts |= {} if draws is None else {"draws": draws}
     for name, count in counts.items():
         if not isinstance(count, int | np.integer) or count < 1:
@@ -55,6 +63,8 @@ def sample(
 
     model = pm.modelcontext(model)
     target = target_of(model)
+    if random_seed is None and options.get("checkpoint") is not None:
+        random_seed = saved_seed(options["checkpoint"])
     seed = resolve_seed(random_seed)
     sampler_rng, forward_rng = np.random.default_rng(seed).spawn(2)
     started = time.perf_counter()

@@ -9,13 +9,13 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 from pymc.initial_point import make_initial_point_fn
-from pytensor.compile import SharedVariable
+from pymc.logprob.utils import replace_rvs_by_values
 from pytensor.graph import Constant, Variable, clone_replace, vectorize_graph
 from pytensor.graph.traversal import ancestors, toposort
 from pytensor.tensor.random.type import RandomType
 
 from thermal_pymc.errors import InputError
-from thermal_pymc.graphs import NumpyFunction
+from thermal_pymc.graphs import NumpyFunction, frozen
 from thermal_pymc.results.assemble import Simulator
 
 Built = TypeVar("Built")
@@ -29,6 +29,7 @@ class Target:
 
     def __init__(self, model: pm.Model) -> None:
         self.model = model
+        self.transforms = dict(model.rvs_to_transforms)
         self.simulator = Simulator(model)
         self._built: dict[Callable, Any] = {}
         point = make_initial_point_fn(model=model, return_transformed=True)(0)
@@ -57,6 +58,19 @@ class Target:
             self._built[build] = build(self)
         return self._built[build]
 
+    def with_transforms(self, transforms: dict) -> "Target":
+        """The same model on other unconstrained scales of the same shapes."""
+        other = Target.__new__(Target)
+        kept = ("model", "simulator", "initial", "names", "shapes", "columns")
+        vars(other).update({name: vars(self)[name] for name in kept})
+        other.transforms, other._built = transforms, {}
+        return other
+
+    def in_values(self, graphs: Sequence[Variable]) -> list[Variable]:
+        """`graphs` as functions of the value variables in place of the random ones."""
+        values = self.model.rvs_to_values
+        return replace_rvs_by_values(graphs, rvs_to_values=values, rvs_to_transforms=self.transforms)
+
     def flattened(self, outputs: Sequence[Variable]) -> tuple[Variable, list[Variable]]:
         """A flat vector, and `outputs` as functions of it in place of the value variables."""
         flat = pt.tensor("flat", shape=self.initial.shape, dtype="float64")
@@ -65,10 +79,7 @@ class Target:
             columns, shape = self.columns[name], self.shapes[name]
             piece = flat[columns].reshape(shape) if shape else flat[columns.start]
             replacements[value] = piece.astype(value.dtype)
-        for variable in ancestors(outputs):
-            if isinstance(variable, SharedVariable) and not isinstance(variable.type, RandomType):
-                replacements[variable] = pt.constant(variable.get_value(), dtype=variable.dtype)
-        return flat, clone_replace(list(outputs), replacements, rebuild_strict=False)
+        return flat, clone_replace(frozen(outputs), replacements, rebuild_strict=False)
 
     def constrain(self, points: np.ndarray) -> dict[str, np.ndarray]:
         """The free variables in their own units, from flat points with any leading axes."""
@@ -102,7 +113,7 @@ class Target:
 
     @cached_property
     def _constrain(self) -> NumpyFunction:
-        flat, values = self.flattened(self.model.replace_rvs_by_values(self.model.free_RVs))
+        flat, values = self.flattened(self.in_values(self.model.free_RVs))
         batch = pt.tensor(shape=(None, *flat.type.shape), dtype="float64")
         return NumpyFunction([batch], vectorize_graph(values, {flat: batch}))
 
@@ -111,7 +122,7 @@ class Target:
         free = self.model.free_RVs
         values = [
             transform.forward(rv, *rv.owner.inputs) if transform else rv
-            for rv, transform in ((rv, self.model.rvs_to_transforms[rv]) for rv in free)
+            for rv, transform in ((rv, self.transforms[rv]) for rv in free)
         ]
         batches = {rv: pt.tensor(dtype=rv.dtype, shape=(None, *rv.type.shape)) for rv in free}
         return NumpyFunction(list(batches.values()), vectorize_graph(values, batches))

@@ -116,7 +116,7 @@ class ValidateSection(Section):
 
 
 class SamplerSection(Section):
-    method: Literal["metropolis", "nuts"] = "metropolis"
+    method: Literal["metropolis", "nuts", "slice", "smc", "isa", "iisga"] = "iisga"
     draws: int | None = Field(default=None, ge=10)
     chains: int = Field(default=4, ge=1)
     random_seed: int | None = Field(default=None, ge=0, lt=2**63)

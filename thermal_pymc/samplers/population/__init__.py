@@ -1,0 +1,1 @@
+"""Samplers that evaluate a whole population at once: IISGA and its relatives."""

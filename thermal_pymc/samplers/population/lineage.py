@@ -1,0 +1,31 @@
+"""What one chain of a population method produces."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from thermal_pymc.samplers.population.weights import Evidence
+
+
+class Generation(NamedTuple):
+    """`R` is N / ESS for weights that would go straight to the posterior, and `ess` is that of
+    the weights that selected this generation."""
+
+    inflation: float
+    R: float
+    ess: float
+    acceptance: float
+
+
+@dataclass
+class Lineage:
+    """`points` are equally weighted draws × dimensions. `bridge` is a second estimate of the
+    evidence, and `failure` says why the draws cannot be trusted, if they cannot."""
+
+    points: np.ndarray
+    log_density: np.ndarray
+    evidence: Evidence
+    history: list[Generation]
+    failure: str = ""
+    bridge: Evidence | None = None
