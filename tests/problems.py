@@ -1,5 +1,6 @@
 """Posteriors whose moments and evidence are known without sampling."""
 
+import runpy
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,7 +11,7 @@ from scipy.special import logsumexp
 
 import thermal_pymc as tp
 from tests.quadrature import log_box_normal, rise_per_flux
-from tests.studies import slab_study
+from tests.studies import outside_file, slab_study
 
 
 @dataclass
@@ -38,9 +39,13 @@ def on_grid(model, log_mass, means, variances=0.0):
     log_evidence = logsumexp(log_mass)
     weights = np.exp(log_mass - log_evidence).ravel()
     means = np.reshape(means, (len(means), -1))
-    variances = np.broadcast_to(np.reshape(variances, (np.size(variances) // weights.size or 1, -1)), means.shape)
+    variances = np.broadcast_to(
+        np.reshape(variances, (np.size(variances) // weights.size or 1, -1)), means.shape
+    )
     mean = means @ weights
-    return Problem(model, mean, np.sqrt(((means - mean[:, None]) ** 2 + variances) @ weights), log_evidence)
+    return Problem(
+        model, mean, np.sqrt(((means - mean[:, None]) ** 2 + variances) @ weights), log_evidence
+    )
 
 
 def gaussian():
@@ -62,7 +67,9 @@ def banana():
         x = pm.Normal("x", 0, [1.0, 5.0])
         pm.Normal("y", x[1] - x[0] ** 2, 0.2, observed=0.0)
     a = np.linspace(-8, 8, 4001)
-    log_mass = stats.norm.logpdf(a) + stats.norm.logpdf(a**2, 0, np.hypot(5, 0.2)) + np.log(a[1] - a[0])
+    log_mass = (
+        stats.norm.logpdf(a) + stats.norm.logpdf(a**2, 0, np.hypot(5, 0.2)) + np.log(a[1] - a[0])
+    )
     shrink = 25 / 25.04
     return on_grid(model, log_mass, [a, shrink * a**2], [0 * a, 0 * a + 0.04 * shrink])
 
@@ -119,7 +126,9 @@ def belief_network():
     q, k, rho_c = np.meshgrid(*axes, indexing="ij", sparse=True)
     rise = q * rise_per_flux(k, rho_c, 0.0254, 0, 100)
     log_mass = sum(np.log(axis[1] - axis[0]) for axis in axes) + stats.norm.logpdf(q, 1000, 30)
-    log_mass = log_mass + stats.norm.logpdf(k, 0.0639, 0.0087) + stats.norm.logpdf(rho_c, 4.2e5, 0.172e5)
+    log_mass = (
+        log_mass + stats.norm.logpdf(k, 0.0639, 0.0087) + stats.norm.logpdf(rho_c, 4.2e5, 0.172e5)
+    )
     log_mass += log_box_normal(958.2 - q, 15, 15) + log_box_normal(68 - rise, 0.005 * rise, 1.7)
     kept = log_mass > log_mass.max() - 20
     q, k, rho_c = (np.broadcast_to(v, kept.shape)[kept] for v in (q, k, rho_c))
@@ -141,3 +150,14 @@ def _truncated_moments(centre, sd, half_width):
 
 
 PROBLEMS = [gaussian, banana, two_modes, against_bounds, hierarchical, belief_network]
+
+
+def ridge(**size):
+    """Sixteen bounded parameters seen through five outputs of a kernel surrogate.
+
+    There is no closed form. Moments are from a long NUTS run, and the evidence is left unknown.
+    """
+    model = runpy.run_path(outside_file("benchmarks", "ridge.py"))["ridge"](**size)
+    run = tp.sample(model, "nuts", draws=8000, random_seed=0, predictive=False, progressbar=False)
+    theta = run.posterior["theta"].values
+    return Problem(model, theta.mean((0, 1)), theta.std((0, 1)), np.nan)

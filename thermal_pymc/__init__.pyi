@@ -9,6 +9,7 @@ from .reporting.figures import plot_densities as plot_densities
 from .reporting.figures import plot_factors as plot_factors
 from .reporting.figures import plot_readings as plot_readings
 from .reporting.figures import plot_sensitivity as plot_sensitivity
+from .reporting.sampling import plot_generations as plot_generations
 from .results.convergence import diagnose as diagnose
 from .samplers.sample import sample as sample
 from .samplers.steps import metropolis_steps as metropolis_steps

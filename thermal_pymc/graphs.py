@@ -3,7 +3,7 @@
 On a batch of a thousand points NumPy is as fast as compiled code, and it needs no compiling.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial, reduce, singledispatch
 from pkgutil import resolve_name
 from typing import Any
@@ -11,15 +11,15 @@ from typing import Any
 import numpy as np
 import pytensor.scalar as ps
 import pytensor.tensor as pt
-import scipy.linalg
 from pytensor.compile.builders import OpFromGraph
 from pytensor.graph import Apply, Constant, Op, Variable, clone_replace, vectorize_graph
 from pytensor.graph.traversal import ancestors, toposort
 from pytensor.scalar.math import Log1mexp, Softplus
 from pytensor.tensor.blockwise import Blockwise
+from pytensor.tensor.elemwise import CAReduce, DimShuffle, Elemwise
 from pytensor.tensor.math import Dot
 from pytensor.tensor.sharedvar import TensorSharedVariable
-from pytensor.tensor.elemwise import CAReduce, DimShuffle, Elemwise
+from scipy.linalg.blas import dtrsm
 
 
 def frozen(outputs: Sequence[Variable]) -> list[Variable]:
@@ -27,6 +27,12 @@ def frozen(outputs: Sequence[Variable]) -> list[Variable]:
     shared = [v for v in ancestors(outputs) if isinstance(v, TensorSharedVariable)]
     constants = {v: pt.constant(v.get_value(), dtype=v.dtype) for v in shared}
     return clone_replace(list(outputs), constants, rebuild_strict=False)
+
+
+def vectorized(outputs: Sequence[Variable], batches: Mapping[Variable, Variable]) -> list[Variable]:
+    """`outputs` with a leading batch axis, of length one if they do not depend on `batches`."""
+    pairs = zip(outputs, vectorize_graph(outputs, batches), strict=True)
+    return [many if many.ndim > one.ndim else many[None] for one, many in pairs]
 
 
 class NumpyFunction:
@@ -97,8 +103,13 @@ class NumpyFunction:
 
 def _is_opaque(op: Op) -> bool:
     if isinstance(op, Blockwise):
-        return not isinstance(op.core_op, Dot | OpFromGraph) and type(op.core_op).__name__ != "SolveTriangular"
-    return not type(op).__module__.startswith(("pytensor.tensor", "pytensor.compile", "pytensor.raise_op", "pymc"))
+        return (
+            not isinstance(op.core_op, Dot | OpFromGraph)
+            and type(op.core_op).__name__ != "SolveTriangular"
+        )
+    return not type(op).__module__.startswith(
+        ("pytensor.tensor", "pytensor.compile", "pytensor.raise_op", "pymc")
+    )
 
 
 @singledispatch
@@ -145,14 +156,32 @@ def _(op: Blockwise, node: Apply) -> Callable[..., Any]:
     core = op.core_op
     if isinstance(core, OpFromGraph):
         batches = [variable.type() for variable in node.inputs]
-        inner = vectorize_graph(core.inner_outputs, dict(zip(core.inner_inputs, batches, strict=True)))
+        inner = vectorize_graph(
+            core.inner_outputs, dict(zip(core.inner_inputs, batches, strict=True))
+        )
         return _as_op(NumpyFunction(batches, inner), node)
     if isinstance(core, Dot):
         return _matmul
     # Matched by name, since its module differs between PyTensor 2 and 3.
     if type(core).__name__ == "SolveTriangular" and all(node.inputs[0].type.broadcastable[:-2]):
         return partial(_solve_triangular, core)
-    return numpy_op.dispatch(object)(op, node)
+    batch_ndim = op.batch_ndim(node)
+    inputs, outputs = (
+        [pt.tensor(dtype=v.dtype, shape=v.type.shape[batch_ndim:]) for v in variables]
+        for variables in (node.inputs, node.outputs)
+    )
+    return partial(
+        _one_by_one, numpy_op(core, Apply(core, inputs, outputs)), batch_ndim, len(outputs)
+    )
+
+
+def _one_by_one(function: Callable, batch_ndim: int, outputs: int, *inputs: np.ndarray) -> Any:
+    batch = np.broadcast_shapes(*(x.shape[:batch_ndim] for x in inputs))
+    spread = [np.broadcast_to(x, batch + x.shape[batch_ndim:]) for x in inputs]
+    results = [function(*(x[(*index, ...)].copy() for x in spread)) for index in np.ndindex(batch)]
+    columns = [np.array(c) for c in (zip(*results, strict=True) if outputs > 1 else [results])]
+    stacked = [column.reshape(batch + column.shape[1:]) for column in columns]
+    return stacked if outputs > 1 else stacked[0]
 
 
 def _matmul(left: np.ndarray, right: np.ndarray) -> np.ndarray:
@@ -168,15 +197,15 @@ def _matmul(left: np.ndarray, right: np.ndarray) -> np.ndarray:
 
 
 def _solve_triangular(op: Op, matrix: np.ndarray, sides: np.ndarray) -> np.ndarray:
-    first = np.moveaxis(sides, -op.b_ndim, 0)
-    solved = scipy.linalg.solve_triangular(
-        matrix.reshape(matrix.shape[-2:]),
-        first.reshape(len(first), -1),
-        lower=op.lower,
-        unit_diagonal=op.unit_diagonal,
-        check_finite=False,
+    rows = sides if op.b_ndim == 1 else sides.swapaxes(-1, -2)
+    square = matrix.reshape(matrix.shape[-2:])
+    flat = rows.reshape(-1, len(square))
+    solved = dtrsm(1.0, square, flat, side=1, lower=op.lower, trans_a=1, diag=op.unit_diagonal)
+    return (
+        solved.reshape(rows.shape)
+        if op.b_ndim == 1
+        else solved.reshape(rows.shape).swapaxes(-1, -2)
     )
-    return np.moveaxis(solved.reshape(first.shape), 0, -op.b_ndim)
 
 
 # The scalar operations that name no NumPy function of their own.

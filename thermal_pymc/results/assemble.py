@@ -66,6 +66,7 @@ def assemble(
     *,
     predictive: bool,
     check_convergence: bool,
+    cores: int,
 ) -> Result:
     """Add deterministics, the prior, predictions, the data and the verdict on convergence."""
     coords, dims = coords_and_dims_for_inferencedata(model)
@@ -112,7 +113,7 @@ def assemble(
             groups[name] = dataset(arrays, {})
     posterior.attrs |= run.attrs | ({"sampler_failure": run.failure} if run.failure else {})
     if check_convergence or run.failure:
-        posterior.attrs |= _convergence_attrs(posterior, run)
+        posterior.attrs |= _convergence_attrs(posterior, run, cores)
     return from_groups(groups)
 
 
@@ -125,8 +126,8 @@ def _forward(
     return {name: v.reshape(chains, draws, *v.shape[1:]) for name, v in drawn.items()}
 
 
-def _convergence_attrs(posterior: xr.Dataset, run: Run) -> dict[str, Any]:
-    table = convergence_table(posterior, None)
+def _convergence_attrs(posterior: xr.Dataset, run: Run, cores: int) -> dict[str, Any]:
+    table = convergence_table(posterior, None, cores)
     # A deterministic may be constant by design. A free variable that never moved is stuck.
     is_free = [label.partition("[")[0] in run.draws or label in run.draws for label in table.index]
     table = table[table.r_hat.notna() | np.array(is_free)]

@@ -1,6 +1,7 @@
 """R-hat, effective sample size and Geweke's test."""
 
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 
 import arviz as az
 import numpy as np
@@ -27,8 +28,14 @@ def diagnose(idata: Result, var_names: Sequence[str] | None = None) -> pd.DataFr
     return table
 
 
-def convergence_table(posterior: xr.Dataset, var_names: Sequence[str] | None) -> pd.DataFrame:
-    rows = {label: _rhat_and_ess(draws) for label, draws in scalars(posterior, var_names)}
+def convergence_table(
+    posterior: xr.Dataset, var_names: Sequence[str] | None, cores: int = 1
+) -> pd.DataFrame:
+    named = dict(scalars(posterior, var_names))
+    # Sorting dominates long runs, and releases the interpreter's lock.
+    is_long = posterior.sizes["chain"] * posterior.sizes["draw"] > 500_000
+    with ThreadPoolExecutor(cores if is_long else 1) as pool:
+        rows = dict(zip(named, pool.map(_rhat_and_ess, named.values()), strict=True))
     table = pd.DataFrame.from_dict(rows, orient="index", columns=["r_hat", "ess"], dtype=float)
     return table.assign(converged=(table.r_hat < MAX_RHAT) & (table.ess >= MIN_ESS))
 
@@ -55,7 +62,7 @@ def scalars(
         for index in np.ndindex(variable.shape[2:]):
             at = [str(variable[d].values[i]) for d, i in zip(variable.dims[2:], index, strict=True)]
             label = f"{name}[{', '.join(at)}]" if index else str(name)
-            yield label, variable.values[:, :, *index].astype(float)
+            yield label, variable.values[:, :, *index].astype(float, copy=False)
 
 
 def mean_error(draws: np.ndarray) -> float:

@@ -1,17 +1,18 @@
 """Prior, predictive and deterministic draws for a whole sample at once."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 
 import numpy as np
 import pytensor.tensor as pt
 from pymc.distributions.distribution import SymbolicRandomVariable
 from pymc.distributions.shape_utils import change_dist_size
-from pytensor.graph import Variable, vectorize_graph
+from pytensor.graph import Variable
 from pytensor.graph.traversal import ancestors
 from pytensor.tensor.random.op import RandomVariable
 from pytensor.tensor.random.type import RandomType
 
-from thermal_pymc.graphs import NumpyFunction
+from thermal_pymc.graphs import NumpyFunction, vectorized
 
 _BATCH = 4096
 
@@ -30,17 +31,14 @@ class ForwardDraws:
             if not any(a in given or _is_random(a) for a in ancestors(v.owner.inputs))
         ]
         count = pt.lscalar()
-        # Composite distributions cannot take batches of parameters, so they are drawn one by one.
-        self._batched = all(v in roots or isinstance(v.owner.op, RandomVariable) for v in random)
-        inputs = list(given)
-        if self._batched:
-            inputs = [pt.tensor(dtype=v.dtype, shape=(None, *v.type.shape)) for v in given]
-            batches = dict(zip(given, inputs, strict=True))
-            batches |= {v: change_dist_size(v, count, expand=True) for v in roots}
-            outputs = [
-                batch if batch.ndim > single.ndim else batch[None]
-                for single, batch in zip(outputs, vectorize_graph(outputs, batches), strict=True)
-            ]
+        batches = {v: pt.tensor(dtype=v.dtype, shape=(None, *v.type.shape)) for v in given}
+        inputs, self._batched = list(given), False
+        # Composite distributions, and some multivariate ones, cannot take batches of parameters.
+        if all(v in roots or isinstance(v.owner.op, RandomVariable) for v in random):
+            resized = {v: change_dist_size(v, count, expand=True) for v in roots}
+            with suppress(ValueError):
+                outputs = vectorized(outputs, batches | resized)
+                inputs, self._batched = list(batches.values()), True
         generators = [
             v for v in ancestors(outputs, inputs) if isinstance(v.type, RandomType) and not v.owner
         ]

@@ -78,6 +78,7 @@ def sample(
         forward_rng,
         predictive=predictive,
         check_convergence=compute_convergence_checks,
+        cores=counts["cores"],
     )
     attrs = groups_of(result)["posterior"].attrs
     if not attrs.get("converged", True):

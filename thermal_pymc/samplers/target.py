@@ -11,7 +11,7 @@ import pytensor.tensor as pt
 from pymc.initial_point import make_initial_point_fn
 from pymc.logprob.utils import replace_rvs_by_values
 from pytensor.graph import Constant, Variable, clone_replace, vectorize_graph
-from pytensor.graph.traversal import ancestors, toposort
+from pytensor.graph.traversal import toposort
 from pytensor.tensor.random.type import RandomType
 
 from thermal_pymc.errors import InputError
@@ -69,7 +69,9 @@ class Target:
     def in_values(self, graphs: Sequence[Variable]) -> list[Variable]:
         """`graphs` as functions of the value variables in place of the random ones."""
         values = self.model.rvs_to_values
-        return replace_rvs_by_values(graphs, rvs_to_values=values, rvs_to_transforms=self.transforms)
+        return replace_rvs_by_values(
+            graphs, rvs_to_values=values, rvs_to_transforms=self.transforms
+        )
 
     def flattened(self, outputs: Sequence[Variable]) -> tuple[Variable, list[Variable]]:
         """A flat vector, and `outputs` as functions of it in place of the value variables."""

@@ -33,7 +33,7 @@ class Breeder:
 
     def evaluate(self, points: np.ndarray, gradients: bool = False) -> Steps[Members]:
         blocks = [(points[:, rows], gradients) for rows in self._blocks(0, points.shape[1])]
-        return self._members((yield from self._run(tasks.evaluate_block, blocks, 1.0)))
+        return self._members((yield from self.run(tasks.evaluate_block, blocks, 1.0)))
 
     def from_prior(self, count: int, gradients: bool = False) -> Steps[Members]:
         with np.errstate(all="ignore"):
@@ -51,7 +51,9 @@ class Breeder:
                 f"only {total} of {count * len(found)} draws of the prior have a finite likelihood "
                 f"({self.counts[2]} gave NaN); narrow the priors to where the model holds"
             )
-        return Members.joined(found)[np.arange(count) * min(total, count) // count], total / (count * len(found))
+        return Members.joined(found)[np.arange(count) * min(total, count) // count], total / (
+            count * len(found)
+        )
 
     def move(
         self, members: Members, beta: float, plan: Plan, repeats: int = 1, draws: int = 0
@@ -64,13 +66,13 @@ class Breeder:
             for rows in self._blocks(start, stop)
         ]
         cost = cost_of(plan) * repeats * max(draws, 1)
-        outcomes = yield from self._run(tasks.move_block, blocks, cost)
-        rates = sum(outcome["rates"] for outcome in outcomes) / len(outcomes)
+        outcomes = yield from self.run(tasks.move_block, blocks, cost)
+        rates = np.mean([outcome["rates"] for outcome in outcomes], axis=0)
         return self._members(outcomes), rates, np.concatenate([o["draws"] for o in outcomes])
 
     def probe(self, members: Members, move: Hamiltonian) -> Steps[np.ndarray]:
         blocks = [(members[rows], move) for rows in self._blocks(0, len(members))]
-        outcomes = yield from self._run(tasks.probe_block, blocks, move.cost)
+        outcomes = yield from self.run(tasks.probe_block, blocks, move.cost)
         return np.mean([outcome["jumps"] for outcome in outcomes], axis=0)
 
     def select(self, weights: np.ndarray, count: int) -> np.ndarray:
@@ -82,9 +84,11 @@ class Breeder:
         size = self.density.block
         return [slice(first, min(first + size, stop)) for first in range(start, stop, size)]
 
-    def _run(self, function: Callable, blocks: list[tuple], cost: float) -> Steps[list[Outcome]]:
+    def run(self, function: Callable, blocks: list[tuple], cost: float) -> Steps[list[Outcome]]:
         seeds = self.rng.integers(2**62, size=len(blocks))
-        outcomes = yield [Task(function, b, int(s), cost) for b, s in zip(blocks, seeds, strict=True)]
+        outcomes = yield [
+            Task(function, b, int(s), cost) for b, s in zip(blocks, seeds, strict=True)
+        ]
         self.counts += sum(outcome["counts"] for outcome in outcomes)
         return outcomes
 

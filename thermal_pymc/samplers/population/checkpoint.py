@@ -40,7 +40,7 @@ class Checkpoint:
             partial.replace(self._folder / _IDENTITY)
         elif changed := [key for key, value in identity.items() if saved.get(key) != value]:
             raise InputError(
-                f"the checkpoint in {folder} is of another run, with different {' and '.join(changed)}; "
+                f"the checkpoint in {folder} has different {' and '.join(changed)}; "
                 "restore them, or name a new folder"
             )
 

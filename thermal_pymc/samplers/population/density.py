@@ -7,9 +7,9 @@ import pytensor
 import pytensor.tensor as pt
 from pymc.logprob.basic import transformed_conditional_logp
 from pytensor.gradient import NullTypeGradError
-from pytensor.graph import Variable, rewrite_graph, vectorize_graph
+from pytensor.graph import Variable, rewrite_graph
 
-from thermal_pymc.graphs import NumpyFunction, frozen
+from thermal_pymc.graphs import NumpyFunction, frozen, vectorized
 from thermal_pymc.samplers.population.members import Members
 from thermal_pymc.samplers.population.probit import probit_transforms
 from thermal_pymc.samplers.target import Target
@@ -34,13 +34,22 @@ class Density:
         terms = transformed_conditional_logp(
             model.basic_RVs, rvs_to_values=model.rvs_to_values, rvs_to_transforms=target.transforms
         )
-        prior = [term for rv, term in zip(model.basic_RVs, terms, strict=True) if rv in model.free_RVs]
-        likelihood = [term for term in terms if term not in prior] + target.in_values(model.potentials)
-        sums = [pt.add(np.float64(0), *(term.sum() for term in part)) for part in (prior, likelihood)]
+        prior = [
+            term for rv, term in zip(model.basic_RVs, terms, strict=True) if rv in model.free_RVs
+        ]
+        likelihood = [term for term in terms if term not in prior] + target.in_values(
+            model.potentials
+        )
+        sums = [
+            pt.add(np.float64(0), *(term.sum() for term in part)) for part in (prior, likelihood)
+        ]
         logs = rewrite_graph(frozen(sums), include=_SAFE_BEFORE_GRADIENT)
         self._plain = self._batched(model.value_vars, logs)
+        self._with_gradients: NumpyFunction | None
         try:
-            slopes = [g for log in logs for g in pt.grad(log, model.value_vars, **_CONSTANTS_ALLOWED)]
+            slopes = [
+                g for log in logs for g in pt.grad(log, model.value_vars, **_CONSTANTS_ALLOWED)
+            ]
             self._with_gradients = self._batched(model.value_vars, logs + slopes)
         except (NotImplementedError, NullTypeGradError):
             self._with_gradients = None
@@ -61,7 +70,9 @@ class Density:
         table[0], table[1], table[2 : 2 + size] = log_prior, log_likelihood, points
         for index, slope in enumerate(slopes):
             rows, _ = self._layout[index % len(self._layout)]
-            table[2 + size * (1 + index // len(self._layout)) :][rows] = slope.reshape(len(slope), -1).T
+            table[2 + size * (1 + index // len(self._layout)) :][rows] = slope.reshape(
+                len(slope), -1
+            ).T
         failures = 0
         if not np.isfinite(table.sum()):
             # A runaway trajectory overflows far outside the prior. That is no fault of the model's.
@@ -76,15 +87,28 @@ class Density:
     def _batched(self, values: Sequence[Variable], outputs: list[Variable]) -> NumpyFunction:
         batches = [pt.tensor(dtype="float64", shape=(None, *shape)) for _, shape in self._layout]
         cast = {value: pt.cast(b, value.dtype) for value, b in zip(values, batches, strict=True)}
-        batched = [
-            many if many.ndim > one.ndim else many[None]
-            for one, many in zip(outputs, vectorize_graph(outputs, cast), strict=True)
-        ]
-        return NumpyFunction(batches, rewrite_graph(batched, include=(*_SAFE_BEFORE_GRADIENT, "specialize"), exclude=_UNWANTED))
+        batched = vectorized(outputs, cast)
+        return NumpyFunction(
+            batches,
+            rewrite_graph(
+                batched, include=(*_SAFE_BEFORE_GRADIENT, "specialize"), exclude=_UNWANTED
+            ),
+        )
 
 
-_SAFE_BEFORE_GRADIENT = ("local_check_parameter_to_ninf_switch", "canonicalize", "stabilize")
-_UNWANTED = ("local_batched_matmul_to_core_matmul", "local_batched_matmul_to_core_matmul_with_reshape", "local_blockwise_dot_to_mul")
+# The matrix rewrites would copy the batch, which `graphs` multiplies where it lies.
+_SAFE_BEFORE_GRADIENT = (
+    "local_check_parameter_to_ninf_switch",
+    "ShapeOpt",
+    "canonicalize",
+    "stabilize",
+)
+_UNWANTED = (
+    "local_merge_alloc",  # asserts, on PyTensor 2, that nothing broadcasts along the batch
+    "local_batched_matmul_to_core_matmul",
+    "local_batched_matmul_to_core_matmul_with_reshape",
+    "local_blockwise_dot_to_mul",
+)
 _CONSTANTS_ALLOWED = {"disconnected_inputs": "ignore"}
 
 

@@ -44,7 +44,9 @@ def evolve(breeder: Breeder, size: int, draws: int, advance: Advance) -> Steps[L
     advance(1.0)
     failure = "" if is_settled else "R did not settle above the floor on ESS"
     if members.dimensions > REACH or weights @ sparse > 0.05:
-        failure = f"a histogram cannot follow this posterior (it reaches {REACH} dimensions at most)"
+        failure = (
+            f"a histogram cannot follow this posterior (it reaches {REACH} dimensions at most)"
+        )
     members = members[breeder.select(weights, draws)]
     evidence = Evidence(log_evidence, (r - 1) / size)
     return Lineage(members.points.T, members.log_density(1.0), evidence, history, failure)

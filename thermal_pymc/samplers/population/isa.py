@@ -17,7 +17,9 @@ _LARGEST_R = 50
 _MOST_PROPOSALS = 400_000
 
 
-def iterate(breeder: Breeder, size: int, freedom: float, draws: int, advance: Advance) -> Steps[Lineage]:
+def iterate(
+    breeder: Breeder, size: int, freedom: float, draws: int, advance: Advance
+) -> Steps[Lineage]:
     members, _ = yield from breeder.founders(size)
     log_weights, history, r = members.log_likelihood, [], np.inf
     for _ in range(_MOST_ITERATIONS):

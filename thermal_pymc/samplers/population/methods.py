@@ -10,9 +10,10 @@ from typing import Any
 
 import numpy as np
 import xarray as xr
+from pymc.logprob.transforms import IntervalTransform, LogTransform
 
 from thermal_pymc.errors import InputError, suggestion
-from thermal_pymc.progress import Advance, progress_bar
+from thermal_pymc.progress import progress_bar
 from thermal_pymc.results.assemble import Run
 from thermal_pymc.samplers.population import histogram, isa
 from thermal_pymc.samplers.population.breeder import Breeder
@@ -20,6 +21,7 @@ from thermal_pymc.samplers.population.checkpoint import Checkpoint, model_digest
 from thermal_pymc.samplers.population.density import Density, on_probit_scale
 from thermal_pymc.samplers.population.iisga import Evolution
 from thermal_pymc.samplers.population.lineage import Generation, Lineage
+from thermal_pymc.samplers.population.probit import Probit
 from thermal_pymc.samplers.population.scheduler import Scheduler
 from thermal_pymc.samplers.population.weights import Evidence, pooled
 from thermal_pymc.samplers.population.workers import ClusterWorkers, LocalWorkers
@@ -27,6 +29,7 @@ from thermal_pymc.samplers.target import Target
 from thermal_pymc.threads import one_blas_thread
 
 _MOST_EVIDENCE_RUNS = 16
+_NORMALISED = (type(None), Probit, LogTransform, IntervalTransform)
 
 
 def sample_iisga(
@@ -36,7 +39,7 @@ def sample_iisga(
     chains: int,
     cores: int,
     progressbar: bool,
-    draws: int = 2500,
+    draws: int = 5000,
     population: int | None = None,
     gradients: bool = True,
     weighting: str = "exact",
@@ -51,22 +54,34 @@ def sample_iisga(
         with progress_bar("IISGA", chains, progressbar) as advance:
             if weighting == "histogram":
                 size = session.size(population, max(20_000, 2 * draws))
-                steps = [histogram.evolve(b, size, draws, advance) for b in session.breeders(chains)]
+                steps = [
+                    histogram.evolve(b, size, draws, advance) for b in session.breeders(chains)
+                ]
                 return session.finish(session.scheduler.run(steps))
             guided = gradients and session.density.has_gradients
-            usual = 128 * max(4, math.ceil(session.density.dimensions / 8)) * (1 if guided else 2)
+            dimensions = session.density.dimensions
+            # In few dimensions a cheap model's time goes on overhead, so more members cost nothing.
+            is_light = dimensions <= 8 and session.density.block >= 1024
+            usual = 128 * max(4, math.ceil(dimensions / 8)) * (2 if is_light or not guided else 1)
             size = session.size(population, usual)
-            steps = [Evolution(b, size, guided, advance).run(draws) for b in session.breeders(chains)]
+            steps = [
+                Evolution(b, size, guided, advance).run(draws) for b in session.breeders(chains)
+            ]
             lineages = session.scheduler.run(steps)
         annealed = [lineage.evidence for lineage in lineages]
-        evidence = _better(pooled(annealed), pooled([lineage.bridge for lineage in lineages]))
+        evidence = _sharper(pooled(annealed), pooled([lineage.bridge for lineage in lineages]))
+        # The bridge needs a normalised prior density, which other transforms need not keep.
+        if not all(isinstance(t, _NORMALISED) for t in session.target.transforms.values()):
+            evidence = pooled(annealed)
         if evidence_se and evidence.variance > evidence_se**2:
             needed = math.ceil(chains * pooled(annealed).variance / evidence_se**2)
             count = min(needed - chains, _MOST_EVIDENCE_RUNS)
             with progress_bar("Evidence", count / 2, progressbar) as advance:
-                more = [Evolution(b, size, guided, advance).anneal() for b in session.breeders(count)]
+                more = [
+                    Evolution(b, size, guided, advance).anneal() for b in session.breeders(count)
+                ]
                 annealed += [extra for _, extra, _ in session.scheduler.run(more)]
-            evidence = _better(pooled(annealed), evidence)
+            evidence = _sharper(pooled(annealed), evidence)
         return session.finish(lineages, evidence)
 
 
@@ -92,7 +107,9 @@ def sample_isa(
         progress_bar("ISA", chains, progressbar) as advance,
     ):
         size = session.size(population, max(4096, 32 * session.density.dimensions**2))
-        steps = [isa.iterate(b, size, nu or np.inf, draws, advance) for b in session.breeders(chains)]
+        steps = [
+            isa.iterate(b, size, nu or np.inf, draws, advance) for b in session.breeders(chains)
+        ]
         return session.finish(session.scheduler.run(steps))
 
 
@@ -117,14 +134,18 @@ class _Session:
 
     def finish(self, lineages: list[Lineage], evidence: Evidence | None = None) -> Run:
         evidence = evidence or pooled([lineage.evidence for lineage in lineages])
-        calls, gradient_calls, nans = map(int, sum(breeder.counts for breeder in self._breeders))
+        calls, gradient_calls, nans = map(int, np.sum([b.counts for b in self._breeders], axis=0))
         if nans:
-            message = f"the likelihood was NaN at {nans} of {calls} points, which count as impossible"
+            message = (
+                f"the likelihood was NaN at {nans} of {calls} points, which count as impossible"
+            )
             warnings.warn(message, RuntimeWarning, stacklevel=4)
         history = np.full((len(lineages), max(len(each.history) for each in lineages), 4), np.nan)
-        for rows, lineage in zip(history, lineages, strict=True):
-            rows[: len(lineage.history)] = lineage.history
-        stats = {n: (("chain", "generation"), history[..., i]) for i, n in enumerate(Generation._fields)}
+        for record, lineage in zip(history, lineages, strict=True):
+            record[: len(lineage.history)] = lineage.history
+        stats = {
+            n: (("chain", "generation"), history[..., i]) for i, n in enumerate(Generation._fields)
+        }
         stats["lp"] = (("chain", "draw"), np.stack([each.log_density for each in lineages]))
         draws = {
             name: np.empty((len(lineages), len(lineages[0].points), *rv.shape[1:]))
@@ -135,6 +156,7 @@ class _Session:
                 rows = slice(start, start + 8192)
                 for name, values in self.target.constrain(lineage.points[rows]).items():
                     draws[name][chain, rows] = values
+            lineage.points = lineage.log_density = np.empty(0)  # millions of draws fit only once
         attrs = {
             "log_evidence": float(evidence.log),
             "log_evidence_se": float(np.sqrt(evidence.variance)),
@@ -171,12 +193,13 @@ def _session(
                 "random_seed": rng.bit_generator.seed_seq.entropy,  # type: ignore[attr-defined]
             }
             checkpoint = Checkpoint(folder, identity)
-        workers = ClusterWorkers(density, client, stack) if client else LocalWorkers(density, cores, stack)
+        workers = (
+            ClusterWorkers(density, client, stack)
+            if client
+            else LocalWorkers(density, cores, stack)
+        )
         yield _Session(target, density, rng, Scheduler(workers.submit, checkpoint))
 
 
-def _better(annealed: Evidence, bridge: Evidence) -> Evidence:
-    """The bridge, where it is sharper. It needs a normalised prior density, which a custom
-    transform may spoil, so it must also agree with the estimate that does not."""
-    agrees = (bridge.log - annealed.log) ** 2 < 25 * (bridge.variance + annealed.variance)
-    return bridge if agrees and bridge.variance < annealed.variance else annealed
+def _sharper(annealed: Evidence, bridge: Evidence) -> Evidence:
+    return min(annealed, bridge, key=lambda evidence: evidence.variance)

@@ -28,14 +28,18 @@ class Normal:
         return self.mean + self.factor @ white
 
     @classmethod
-    def of(cls, points: np.ndarray, weights: np.ndarray | None = None) -> "Normal":
+    def of(
+        cls, points: np.ndarray, weights: np.ndarray | None = None, guarded: bool = False
+    ) -> "Normal":
+        """If `guarded`, correlations fade as the weights sum to under four per dimension."""
         weights = np.full(points.shape[1], 1.0) if weights is None else weights
+        trust = min(weights.sum() / (4 * len(points)), 1.0) if guarded else 1.0
         weights = weights / weights.sum()
         mean = (points @ weights)[:, None]
         spread = (points - mean) * np.sqrt(weights)
         covariance = spread @ spread.T
-        ridge = 1e-13 * np.diag(covariance) + (1e-14 * mean[:, 0]) ** 2 + 1e-200
-        return cls(mean, np.linalg.cholesky(covariance + np.diag(ridge)))
+        ridge = (1 - trust + 1e-13) * np.diag(covariance) + (1e-14 * mean[:, 0]) ** 2 + 1e-200
+        return cls(mean, np.linalg.cholesky(trust * covariance + np.diag(ridge)))
 
     @classmethod
     def matching_gradients(cls, points: np.ndarray, gradients: np.ndarray) -> "Normal":
@@ -54,7 +58,7 @@ class Normal:
         slopes = cls.of(spread.factor.T @ gradients, weights)
         curvatures, axes = np.linalg.eigh(slopes.factor @ slopes.factor.T)
         # A flat direction has no gradient to learn from: its extent is then all there is.
-        scales = np.maximum(curvatures, 0.5) ** -0.25
+        scales = np.maximum(curvatures, 0.1) ** -0.25
         factor = spread.factor @ axes * scales
         shift = np.clip(scales * (axes.T @ slopes.mean)[:, 0], -1, 1)
         return cls(spread.mean + factor @ shift[:, None], factor)
@@ -86,7 +90,9 @@ class Mixture:
         distances = np.array([np.square(c.whiten(points)).sum(0) for c in self.components])
         if np.isinf(freedom):
             return self._log_scales - 0.5 * distances
-        constant = gammaln((freedom + size) / 2) - gammaln(freedom / 2) - size / 2 * np.log(freedom / 2)
+        constant = (
+            gammaln((freedom + size) / 2) - gammaln(freedom / 2) - size / 2 * np.log(freedom / 2)
+        )
         return self._log_scales + constant - (freedom + size) / 2 * np.log1p(distances / freedom)
 
     @cached_property
@@ -110,7 +116,7 @@ def fit_mixture(training: np.ndarray, held_out: np.ndarray) -> Mixture:
     points = np.hstack([training, held_out])
     best = _refined(points, _shares(best, points), iterations=1)
     # Slightly heavy tails keep the importance weights bounded.
-    return Mixture(best.components, best.weights, freedom=8.0 + 4 * size)
+    return Mixture(best.components, best.weights, freedom=2.0 + 3 * size)
 
 
 def _shares(mixture: Mixture, points: np.ndarray) -> np.ndarray:
@@ -122,8 +128,8 @@ def _refined(points: np.ndarray, shares: np.ndarray, iterations: int) -> Mixture
     """Expectation–maximisation from each point's `shares` in the components."""
     for iteration in range(iterations):
         counts = shares.sum(1)
-        kept = counts >= min(4 * (len(points) + 2), counts.max())
-        components = [Normal.of(points, share) for share in shares[kept]]
+        kept = counts >= min(8, counts.max())
+        components = [Normal.of(points, share, guarded=True) for share in shares[kept]]
         mixture = Mixture(components, counts[kept] / counts[kept].sum(), np.inf)
         if iteration < iterations - 1:
             shares = _shares(mixture, points)
@@ -131,7 +137,7 @@ def _refined(points: np.ndarray, shares: np.ndarray, iterations: int) -> Mixture
 
 
 def _split(mixture: Mixture, points: np.ndarray) -> np.ndarray:
-    """Shares with each component cut in two, across the direction in which it is most two-humped."""
+    """Shares with each component cut in two, across its most two-humped direction."""
     halves = []
     for component, share in zip(mixture.components, _shares(mixture, points), strict=True):
         weights, white = share / share.sum(), component.whiten(points)
@@ -139,11 +145,20 @@ def _split(mixture: Mixture, points: np.ndarray) -> np.ndarray:
         skew = white @ (weights * (white * white).sum(0))
         longest = np.linalg.svd(rows)[2][0]
         views = np.vstack([rows, longest, skew / (np.linalg.norm(skew) + 1e-200)]) @ white
-        squares = views * views
-        humps = (squares * squares) @ weights - ((squares * views) @ weights) ** 2
-        side = views[humps.argmin()] > 0
+        view, cut = views[two_humped(views, weights).argmin()], 0.0
+        for _ in range(4):
+            side = view > cut
+            cut = (
+                sum((w @ view) / (w.sum() + 1e-200) for w in (weights * side, weights * ~side)) / 2
+            )
         halves += [share * side, share * ~side]
     return np.array(halves)
+
+
+def two_humped(scores: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Kurtosis less squared skewness of each standardised row: 3 if normal, 1 for two points."""
+    squares = scores * scores
+    return (squares * squares) @ weights - ((squares * scores) @ weights) ** 2
 
 
 def _log_sum(terms: np.ndarray) -> np.ndarray:

@@ -34,7 +34,9 @@ class Importance:
         self, evaluate: Evaluate, members: Members, beta: float, rng: np.random.Generator
     ) -> Proposal:
         new = evaluate(self.mixture.draw(len(members), rng), False)
-        after, before = (m.log_density(beta) - self.mixture.log_density(m.points) for m in (new, members))
+        after, before = (
+            m.log_density(beta) - self.mixture.log_density(m.points) for m in (new, members)
+        )
         return new, after - before
 
 

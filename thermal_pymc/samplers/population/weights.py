@@ -21,7 +21,7 @@ def normalised(log_weights: np.ndarray) -> tuple[np.ndarray, float]:
 
 
 def r_statistic(log_weights: np.ndarray) -> float:
-    """var(w) / E(w)² + 1, which is also N / ESS (Morzfeld et al., SIAM J. Sci. Comput. 40, 2018)."""
+    """var(w) / E(w)² + 1, which is also N / ESS."""
     weights = np.exp(log_weights - log_weights.max())
     return len(weights) * (weights @ weights) / weights.sum() ** 2
 
@@ -47,7 +47,7 @@ def largest_step(log_ratios: np.ndarray, most: float, limit: float) -> float:
 
 
 def pooled(estimates: list[Evidence]) -> Evidence:
-    """The mean of independent estimates. If they differ by more than they claim, so does its error."""
+    """The mean of independent estimates. Its error grows if they differ more than they claim."""
     logs = np.array([estimate.log for estimate in estimates])
     variance = np.mean([estimate.variance for estimate in estimates])
     if len(logs) > 1 and logs.var(ddof=1) > variance * (1 + 2 * np.sqrt(2 / (len(logs) - 1))):
@@ -70,4 +70,6 @@ def bridged(of_posterior: np.ndarray, of_proposal: np.ndarray, start: float) -> 
             break
     if min(ahead.sum(), back.sum()) < 20:
         return Evidence(start, np.inf)
-    return Evidence(log, sum(terms.var() / terms.mean() ** 2 / len(terms) for terms in (ahead, back)))
+    return Evidence(
+        log, sum(terms.var() / terms.mean() ** 2 / len(terms) for terms in (ahead, back))
+    )

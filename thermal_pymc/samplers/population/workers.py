@@ -1,5 +1,6 @@
 """Where tasks run: in this process, in local worker processes, or on a Dask cluster."""
 
+import io
 import os
 import tempfile
 import time
@@ -12,6 +13,7 @@ from typing import Any
 import cloudpickle
 import numpy as np
 from loky import get_reusable_executor
+from pytensor.compile.ops import FromFunctionOp
 
 from thermal_pymc.samplers.population.density import Density
 from thermal_pymc.samplers.population.tasks import Outcome, Task
@@ -48,7 +50,7 @@ class LocalWorkers:
 
     def _start(self) -> None:
         self._file = Path(self._stack.enter_context(tempfile.TemporaryDirectory()), "density")
-        self._file.write_bytes(cloudpickle.dumps(self._density))
+        self._file.write_bytes(_pickled(self._density))
         self._pool = get_reusable_executor(self._cores, timeout=300, env=_ONE_THREAD)
         self._greetings = [self._pool.submit(_greet) for _ in range(self._cores)]
 
@@ -57,8 +59,8 @@ class ClusterWorkers:
     """A `dask.distributed` client. It repeats any task whose worker is lost."""
 
     def __init__(self, density: Density, client: Any, stack: ExitStack) -> None:
-        # Sent as a task and not scattered, so that the scheduler can make it again.
-        self._density = client.submit(cloudpickle.loads, cloudpickle.dumps(density), pure=False)
+        # Made by a task and not scattered, so that the scheduler can make it again.
+        self._density = client.submit(bytes, _pickled(density), pure=False)
         self._executor = client.get_executor(pure=False)
         stack.callback(self._executor.shutdown, wait=False)
 
@@ -66,21 +68,34 @@ class ClusterWorkers:
         return self._executor.submit(_run_pickled, self._density, cloudpickle.dumps(task))
 
 
+class _Pickler(cloudpickle.Pickler):
+    def reducer_override(self, item: Any) -> Any:
+        # PyTensor pickles a wrapped function by name, which a worker cannot find in a notebook.
+        if isinstance(item, FromFunctionOp):
+            return object.__new__, (type(item),), vars(item)
+        return super().reducer_override(item)
+
+
+def _pickled(density: Density) -> bytes:
+    buffer = io.BytesIO()
+    _Pickler(buffer).dump(density)
+    return buffer.getvalue()
+
+
 def _greet() -> None:
     """Unpickling this function makes a worker import the package."""
 
 
-@lru_cache(maxsize=1)
-def _density_in(file: Path) -> Density:
-    return cloudpickle.loads(file.read_bytes())
+_unpickled = lru_cache(maxsize=1)(cloudpickle.loads)
+_contents = lru_cache(maxsize=1)(Path.read_bytes)
 
 
 def _run_from_file(file: Path, task: Task) -> Outcome:
-    return _signed(task(_density_in(file)))
+    return _signed(task(_unpickled(_contents(file))))
 
 
-def _run_pickled(density: Density, task: bytes) -> Outcome:
-    return _signed(cloudpickle.loads(task)(density))
+def _run_pickled(density: bytes, task: bytes) -> Outcome:
+    return _signed(cloudpickle.loads(task)(_unpickled(density)))
 
 
 def _signed(outcome: Outcome) -> Outcome:
