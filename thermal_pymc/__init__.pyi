@@ -1,8 +1,11 @@
 from .assessment.from_draws import bayes_factor as bayes_factor
+from .data.runs import read_runs as read_runs
 from .data.table import read_table as read_table
+from .data.traces import prepare_traces as prepare_traces
 from .errors import ConvergenceWarning as ConvergenceWarning
 from .errors import InputError as InputError
 from .networks.belief import network as network
+from .networks.field.network import calibration_model as calibration_model
 from .physics.slab import slab_temperature as slab_temperature
 from .reporting.diagram import plot_network as plot_network
 from .reporting.figures import plot_densities as plot_densities
@@ -15,6 +18,12 @@ from .samplers.sample import sample as sample
 from .samplers.steps import metropolis_steps as metropolis_steps
 from .study.study import Study as Study
 from .study.study import load_study as load_study
+from .surrogates.design import make_design as make_design
+from .surrogates.fit import fit_surrogate as fit_surrogate
+from .surrogates.graph_model import graph_model as graph_model
+from .surrogates.sobol import sobol_indices as sobol_indices
+from .surrogates.surrogate import load_surrogate as load_surrogate
+from .workflow.calibrate import calibrate as calibrate
 from .workflow.compare import compare_runs as compare_runs
 from .workflow.examples import copy_example as copy_example
 from .workflow.run import run as run

@@ -1,6 +1,7 @@
 """The error for bad input and the warning for an unfinished run."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
 
 
@@ -10,6 +11,15 @@ class InputError(ValueError):
 
 class ConvergenceWarning(UserWarning):
     """A run has not converged, so its numbers support no conclusion."""
+
+
+@contextmanager
+def at_place(place: str) -> Iterator[None]:
+    """Puts `place` before the message of any `InputError`."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{place}: {error}") from None
 
 
 def suggestion(name: object, choices: Iterable[object]) -> str:

@@ -11,7 +11,7 @@ Advance = Callable[[float], None]
 
 
 @contextmanager
-def progress_bar(description: str, total: float, show: bool) -> Iterator[Advance]:
+def progress_bar(description: str, total: float | None, show: bool) -> Iterator[Advance]:
     """Yield a function that moves the bar on by an amount out of `total`."""
     console = Console(stderr=True)
     watched = console.is_terminal or console.is_jupyter

@@ -31,23 +31,25 @@ class Table:
     def column(self, name: str) -> str:
         """The column that `name` means, whatever its case, spacing or bracketed unit."""
         columns = list(self.frame.columns)
-        for key in (str, _plain, lambda label: _plain(_without_unit(label))):
+        for key in (str, _plain, lambda label: _plain(without_unit(label))):
             matches = [column for column in columns if key(column) == key(name)]
             if len(matches) == 1:
                 return matches[0]
             if matches:
                 raise InputError(f"{self.source}: several columns match {name!r}; rename one")
+        if columns[:1] == ["column 1"] and columns[-1].startswith("column "):
+            raise InputError(f"{self.source} has no header; put column names above the numbers")
         raise InputError(f"{self.source} has no column {name!r}; {suggestion(name, columns)}")
 
     def place(self, row: object) -> str:
         return f"{self.source}, {self.row_word} {row}"
 
-    def numbers(self, name: str, unit: str) -> pd.Series:
+    def numbers(self, name: str, unit: str | None) -> pd.Series:
         """The column `name` in `unit`. Empty cells are NaN; any other text is an error."""
         column = self.column(name)
         cells = self.frame[column]
         if cells.dtype.kind in "mMb":
-            raise InputError(f"{self.source}: column {column!r} must hold plain numbers in {unit}")
+            raise InputError(f"{self.source}: column {column!r} must hold plain numbers")
         values = pd.to_numeric(cells, errors="coerce").astype(float)
         if (bad := cells.notna() & ~np.isfinite(values)).any():
             raise InputError(
@@ -55,7 +57,7 @@ class Table:
                 "is not a number; correct it or leave the cell empty"
             )
         stated = self.units.get(column) or _unit_in(column)
-        if stated is None:
+        if stated is None or unit is None:
             return values
         try:
             # Rounding drops the noise of conversion, so that 366.15 K is the same as 93 °C.
@@ -85,7 +87,10 @@ def table_from_frame(frame: pd.DataFrame) -> Table:
 
 def load_table(path: Path) -> Table:
     rows, delimiter = read_rows(path)
-    names, units, body = _find_header(rows, path)
+    header, units, body = _find_header(rows, path)
+    if header is None:
+        header, body = _numeric_header(body)
+    names = _rejoined(header) if delimiter == " " else header
     width = len(names)
     for line, row in body.items():
         if any(row[width:]):
@@ -103,7 +108,7 @@ def load_table(path: Path) -> Table:
     return Table(filled, str(path), {n: u for n, u in zip(names, units, strict=False) if u})
 
 
-def _find_header(rows: Rows, path: Path) -> tuple[list[str], list[str], Rows]:
+def _find_header(rows: Rows, path: Path) -> tuple[list[str] | None, list[str], Rows]:
     """Column names, their units if a row gives them, and the rows of data."""
 
     def filled(row: list[str]) -> int:
@@ -131,7 +136,7 @@ def _find_header(rows: Rows, path: Path) -> tuple[list[str], list[str], Rows]:
     if uncommented != labels and not all(_is_units(row) for _, row in uncommented):
         labels = uncommented
     if not labels:
-        raise InputError(f"{path}: there is no header; put a row of column names above the numbers")
+        return None, [], {n: row for n, row in rows.items() if not _is_comment(row, usual_width)}
     last_label, names = labels[-1]
     units: list[str] = []
     if len(labels) > 1 and _is_units(names):
@@ -145,6 +150,30 @@ def _find_header(rows: Rows, path: Path) -> tuple[list[str], list[str], Rows]:
         if line > last_label and row != names and not _is_comment(row, usual_width)
     }
     return names, units, body
+
+
+def _numeric_header(body: Rows) -> tuple[list[str], Rows]:
+    """A first row that alone rises steadily holds the columns' times. Otherwise there are no names."""
+    (line, first), *others = body.items()
+
+    def rises(row: list[str]) -> bool:
+        values = pd.to_numeric(pd.Series(row).str.replace(",", "."), errors="coerce")
+        return len(row) >= 8 and bool((values.diff().iloc[1:] > 0).all())
+
+    if rises(first) and not any(rises(row) for _, row in others[:20]):
+        return first, {n: row for n, row in body.items() if n != line}
+    return [""] * len(first), body
+
+
+def _rejoined(names: list[str]) -> list[str]:
+    """Where spaces separate the cells, "time [s]" arrives as two."""
+    joined: list[str] = []
+    for name in names:
+        if joined and name[:1] in {"(", "["}:
+            joined[-1] += f" {name}"
+        else:
+            joined.append(name)
+    return joined
 
 
 def _is_data(row: list[str]) -> bool:
@@ -175,7 +204,7 @@ def _unit_in(label: str) -> str | None:
     return match[2] if match and parse_unit(match[2]) is not None else None
 
 
-def _without_unit(label: str) -> str:
+def without_unit(label: str) -> str:
     return _BRACKETED.sub(r"\1", label) if _unit_in(label) else label
 
 

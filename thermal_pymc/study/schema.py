@@ -121,6 +121,9 @@ class SamplerSection(Section):
     chains: int = Field(default=4, ge=1)
     random_seed: int | None = Field(default=None, ge=0, lt=2**63)
 
+    def options(self, seed: int) -> dict[str, Any]:
+        return self.model_dump() | {"random_seed": seed}
+
 
 class StudySection(Section):
     title: str = "Untitled study"

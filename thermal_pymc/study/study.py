@@ -3,7 +3,6 @@
 import tomllib
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
 from numbers import Integral
 from os import PathLike
 from pathlib import Path
@@ -16,7 +15,7 @@ import xarray as xr
 from thermal_pymc.data.table import Table, load_table, table_from_frame
 from thermal_pymc.data.text import read_text
 from thermal_pymc.data.units import DEGREES_PER_KELVIN, magnitude
-from thermal_pymc.errors import InputError, suggestion
+from thermal_pymc.errors import InputError, at_place, suggestion
 from thermal_pymc.forward import ForwardModel, InputSpec
 from thermal_pymc.physics.models import Slab
 from thermal_pymc.study import layout, schema
@@ -66,7 +65,7 @@ class Study:
     def _tolerance(self, written: float | str | None) -> Size | None:
         if written is None:
             return None
-        with _at("validate.tolerance"):
+        with at_place("validate.tolerance"):
             size = Size.parse(written, self.temperature_unit)
             if not size.amount:
                 raise InputError("must be positive; leave it out for the point factor alone")
@@ -76,7 +75,7 @@ class Study:
         self, index: int, section: schema.ExperimentSection, common: Mapping[str, Any], folder: Path
     ) -> Iterator[Experiment]:
         place = f"experiments[{index}]"
-        with _at(place):
+        with at_place(place):
             if section.file is not None and section.data is None:
                 self.files.append(folder / section.file.expanduser())
                 whole = load_table(self.files[-1])
@@ -92,7 +91,7 @@ class Study:
             inputs = self._inputs(written, table, place)
             measured = {}
             for key, entry in section.measured.items():
-                with _at(f"{place}.measured.{key}"):
+                with at_place(f"{place}.measured.{key}"):
                     measured[key] = self._measurement(key, entry, inputs, table)
             sensors, rows = self._sensors(section, nominal_inputs(inputs, measured), table, place)
             coords = {key: ("reading", rows[key].to_numpy()) for key in ("sensor", "time")}
@@ -115,7 +114,7 @@ class Study:
     ) -> dict[str, float | Prior]:
         inputs: dict[str, float | Prior] = {}
         for name, (where, value) in written.items():
-            with _at(where):
+            with at_place(where):
                 spec = self._spec(name)
                 if isinstance(value, schema.PriorSection):
                     parameters = value.model_extra or {}
@@ -150,9 +149,9 @@ class Study:
     ) -> tuple[dict[str, Sensor], pd.DataFrame]:
         depths = {}
         for name, entry in section.sensors.items():
-            with _at(f"{place}.sensors.{name}.depth"):
+            with at_place(f"{place}.sensors.{name}.depth"):
                 depths[name] = magnitude(entry.depth, "m")
-        with _at(place):
+        with at_place(place):
             rows = layout.readings_in(table, section, depths, self.temperature_unit)
             self._check_plausible(rows, nominal["initial"], table)
         sensors = {}
@@ -164,7 +163,7 @@ class Study:
                     f'{deepest:g} m thick; give metres, or a unit as in "9.5 mm"'
                 )
             own = section.sensors[name].error if name in section.sensors else None
-            with _at(f"{place}.sensors.{name}.error" if own else f"{place}.error"):
+            with at_place(f"{place}.sensors.{name}.error" if own else f"{place}.error"):
                 error = self._error(own or section.error, nominal["initial"])
             sensors[name] = Sensor(name, min(depth, deepest), error)
         return sensors, rows
@@ -203,7 +202,7 @@ def load_study(path: str | PathLike[str]) -> Study:
     """Read a study file and the tables that it names. Raises `InputError` on the first fault."""
     path = Path(path)
     text = read_text(path)
-    with _at(str(path)):
+    with at_place(str(path)):
         try:
             keys = tomllib.loads("\n".join(text.splitlines()))
         except tomllib.TOMLDecodeError as error:
@@ -221,11 +220,3 @@ def _known(written: float | str | schema.FromColumn, spec: InputSpec, table: Tab
     if value <= spec.lower:
         raise InputError(f"must be greater than {spec.lower:g}, not {value:g}")
     return value
-
-
-@contextmanager
-def _at(place: str) -> Iterator[None]:
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"{place}: {error}") from None

@@ -17,7 +17,7 @@ from thermal_pymc.results.provenance import FORMAT_VERSION, Seed, provenance
 from thermal_pymc.results.stack import Result, groups_of
 from thermal_pymc.study.study import Study, load_study
 from thermal_pymc.workflow import output
-from thermal_pymc.workflow.sampling import sample_for_study
+from thermal_pymc.workflow.sampling import sample_until_converged
 from thermal_pymc.workflow.validate import study_seed, validate
 
 
@@ -45,7 +45,9 @@ def run(
         for number, row in enumerate(_least_expected(table, study.networks).itertuples(), start=1):
             model = network(study, row.experiment, row.sensor, row.time)
             name = f"network-{number}.nc"
-            runs[name] = sample_for_study(study, model, seed + number, progressbar)
+            runs[name] = sample_until_converged(
+                model, **study.sampler.options(seed + number), progressbar=progressbar
+            )
             networks.append(_network_entry(row, name, runs[name]))
 
     failures = [f"{e['file']} has {e['convergence']}." for e in networks if not e["converged"]]

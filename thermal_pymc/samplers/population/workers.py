@@ -9,6 +9,7 @@ from contextlib import ExitStack
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
+from weakref import WeakSet
 
 import cloudpickle
 import numpy as np
@@ -33,12 +34,14 @@ class LocalWorkers:
         self._density, self._cores, self._stack = density, cores, stack
         self._seconds = self._cost = 0.0
         self._greetings: list[Future] = []
+        self._sent: WeakSet[Future] = WeakSet()
+        stack.callback(lambda: [future.cancel() for future in self._sent])
 
     def submit(self, task: Task) -> Future:
         is_long = task.cost * self._seconds > _WORTH_SENDING * self._cost
         if is_long and self._greetings and any(future.done() for future in self._greetings):
             future = self._pool.submit(_run_from_file, self._file, task)
-            self._stack.callback(future.cancel)
+            self._sent.add(future)
             return future
         started, future = time.perf_counter(), Future()
         future.set_result(task(self._density))

@@ -1,0 +1,1 @@
+"""Calibration against field data: many sensors, times and experiments at once."""

@@ -1,0 +1,116 @@
+"""The likelihood of one group of experiments."""
+
+from functools import cached_property
+
+import numpy as np
+import pytensor.tensor as pt
+from pytensor.tensor import TensorVariable
+
+from thermal_pymc.networks.field.error_terms import ErrorTerms
+from thermal_pymc.networks.field.integral import log_gaussian_integral
+from thermal_pymc.networks.field.observations import Group
+from thermal_pymc.networks.field.sharing import Sharing
+from thermal_pymc.networks.field.spectrum import Spectrum
+from thermal_pymc.surrogates.emulator import Emulator
+from thermal_pymc.surrogates.surrogate import Surrogate
+
+
+class GroupLikelihood:
+    """Readings = model + surrogate error + truncation + discrepancy + noise, all errors integrated.
+
+    `points` is experiments × the model's inputs. Variances are rotated experiments × bands, or
+    × components for `latent_variances`.
+    """
+
+    def __init__(
+        self,
+        emulator: Emulator,
+        group: Group,
+        spectrum: Spectrum,
+        sharing: Sharing,
+        errors: ErrorTerms,
+        points: TensorVariable,
+    ) -> None:
+        self.emulator, self.group, self.spectrum, self.sharing = emulator, group, spectrum, sharing
+        self._errors, self._points = errors, points
+        self.noise = errors.noise_variances(spectrum)
+        of_discrepancy = sharing.variances(errors.discrepancy_shares)[:, None]
+        self.discrepancy = of_discrepancy * errors.discrepancy_variances(spectrum, emulator.spreads)
+        self.truncation = pt.zeros((1, 1))
+        if isinstance(emulator, Surrogate):
+            self._latent, variances, factors = emulator.latent(points)
+            sizes = sharing.variances(errors.surrogate_shares)[:, None] * pt.square(
+                errors.surrogate
+            )
+            examples = spectrum.transform(group.read(emulator.arrays["truncation_examples"]))
+            missed = spectrum.band_sums(np.mean(examples**2, axis=0)) / spectrum.count
+            self.truncation = sizes * factors.mean() * missed
+            self.latent_variances = sizes * variances.mean(0)
+
+    @cached_property
+    def basis(self) -> np.ndarray:
+        """The surrogate's directions, as components × coefficients."""
+        assert isinstance(self.emulator, Surrogate)
+        return self.spectrum.transform(self.group.read(self.emulator.basis))
+
+    def log_likelihood(self) -> TensorVariable:
+        spectrum, group = self.spectrum, self.group
+        precision = 1 / (self.noise + self.discrepancy + self.truncation)
+        constant = len(group.values) * (
+            spectrum.log_volume + spectrum.count.sum() / 2 * np.log(2 * np.pi)
+        )
+        normaliser = 0.5 * (pt.log(precision) * spectrum.count).sum() - constant
+        if isinstance(self.emulator, Surrogate):
+            return normaliser + self._through_latent_space(self.emulator, precision)
+        outputs, reader = self.emulator.stacked_graph(self._points), group.reader
+        # Each reading lies between two outputs.
+        pairs = np.array(
+            [reader.indices[reader.indptr[:-1]], reader.indices[reader.indptr[1:] - 1]]
+        )
+        first = reader.data[reader.indptr[:-1]]
+        residuals = group.values - first * outputs[:, pairs[0]] - (1 - first) * outputs[:, pairs[1]]
+        return (
+            normaliser
+            - 0.5 * (precision * spectrum.power_graph(self.sharing.rotation @ residuals)).sum()
+        )
+
+    def plain_latent_log_likelihood(self) -> TensorVariable:
+        """As Neal et al. (2019) have it: the latent responses with equal, independent errors."""
+        assert isinstance(self.emulator, Surrogate)
+        scales = np.concatenate(
+            [np.full(len(t), self.emulator.spreads[s]) for s, t in self.group.clocks.items()]
+        )
+        directions, sizes = np.linalg.qr((self.group.read(self.emulator.basis) / scales).T)
+        centred = (self.group.values - self.group.read(self.emulator.envelope[1])) / scales
+        variance = self.noise[0] / scales[0] ** 2
+        misses = centred @ directions - self._latent @ sizes.T
+        return -0.5 * (pt.square(misses) / variance + pt.log(2 * np.pi * variance)).sum()
+
+    def _through_latent_space(
+        self, surrogate: Surrogate, precision: TensorVariable
+    ) -> TensorVariable:
+        """Woodbury's identity, on sums over each band that are made once."""
+        spectrum, size = self.spectrum, surrogate.components
+        centred = self.group.values - self.group.read(surrogate.envelope[1])
+        data = self.sharing.rotation @ spectrum.transform(centred)
+        grams = np.array([spectrum.band_sums(row * self.basis) for row in self.basis]).reshape(
+            size**2, -1
+        )
+        crosses = np.array([spectrum.band_sums(row * self.basis).T for row in data])
+        # Products with constant 0/1 matrices stand in for reshapes, which batch poorly.
+        rows, columns = np.repeat(np.eye(size), size, axis=1), np.tile(np.eye(size), size)
+        latent = self.sharing.rotation @ self._latent
+        gram, cross = precision @ grams.T, (precision[:, :, None] * crosses).sum(1)
+        linear = cross - (gram * (latent @ columns)) @ rows.T
+        squares = (precision * spectrum.band_sums(data**2)).sum() - (
+            latent * (cross + linear)
+        ).sum()
+        correlation = surrogate.arrays["error_correlation"]
+        inverse_sd = self.latent_variances**-0.5
+        matrix = (
+            gram + (inverse_sd @ rows) * (inverse_sd @ columns) * np.linalg.inv(correlation).ravel()
+        )
+        log_determinant = (
+            pt.log(self.latent_variances).sum() + len(data) * np.linalg.slogdet(correlation)[1]
+        )
+        return log_gaussian_integral(matrix, linear, size).sum() - 0.5 * (squares + log_determinant)

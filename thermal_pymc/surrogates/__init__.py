@@ -1,0 +1,1 @@
+"""Designs, simulator runs, PCA and regressors. Predictions are PyTensor graphs."""
