@@ -21,6 +21,7 @@ class KernelOp(Op):
     """
 
     __props__ = ("kernel", "size")
+    is_quick = True  # so samplers give it large batches
 
     def __init__(self, kernel: Callable, size: int) -> None:
         self.kernel, self.size = kernel, size

@@ -80,6 +80,7 @@ class NumpyFunction:
             where = slice(targets.start, targets.stop) if len(targets) > 1 else targets.start
             self._steps.append((function, sources, where, spent))
         self._steps.reverse()
+        self.step_count = len(steps)
 
     def __call__(self, *arguments: Any) -> list[Any]:
         values = self._values.copy()
@@ -102,6 +103,8 @@ class NumpyFunction:
 
 
 def _is_opaque(op: Op) -> bool:
+    if getattr(op, "is_quick", False):
+        return False
     if isinstance(op, Blockwise):
         return (
             not isinstance(op.core_op, Dot | OpFromGraph)

@@ -10,13 +10,9 @@ from pytensor.tensor import TensorVariable
 from thermal_pymc.compiled_op import KernelOp
 
 
-def log_gaussian_integral(
-    matrix: TensorVariable, linear: TensorVariable, size: int
-) -> TensorVariable:
+def log_gaussian_integral(matrix: TensorVariable, linear: TensorVariable) -> TensorVariable:
     """½ gᵀM⁻¹g − ½ log |M|, for rows of flattened positive definite matrices M and vectors g."""
-    places = np.eye(size * (size + 1))[size * size :]
-    packed = pt.set_subtensor((linear @ places)[:, : size * size], matrix)
-    return KernelOp(_integrate, 1)(packed)[0][..., 0]
+    return KernelOp(_integrate, 1)(pt.concatenate([matrix, linear], axis=1))[0].sum(-1)
 
 
 @numba.njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract"})

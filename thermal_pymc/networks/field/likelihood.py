@@ -113,4 +113,4 @@ class GroupLikelihood:
         log_determinant = (
             pt.log(self.latent_variances).sum() + len(data) * np.linalg.slogdet(correlation)[1]
         )
-        return log_gaussian_integral(matrix, linear, size).sum() - 0.5 * (squares + log_determinant)
+        return log_gaussian_integral(matrix, linear).sum() - 0.5 * (squares + log_determinant)
