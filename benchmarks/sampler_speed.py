@@ -8,6 +8,7 @@ import argparse
 import logging
 import time
 import warnings
+from contextlib import suppress
 from dataclasses import dataclass
 
 import arviz as az
@@ -126,7 +127,8 @@ def smc(problem):
     """ArviZ cannot see its particles' kinship, so the spread between its chains caps the ESS."""
     options = {"cores": 1, "progressbar": False, "compute_convergence_checks": False}
     options |= {"model": problem.model, "compile_kwargs": {"mode": "NUMBA"}}
-    pm.sample_smc(100, chains=1, **options)
+    with suppress(np.linalg.LinAlgError):
+        pm.sample_smc(100, chains=1, **options)
 
     def run(size, seed):
         draws = problem.draws(pm.sample_smc(size // 8, chains=8, random_seed=seed, **options))
@@ -147,7 +149,10 @@ def measure(problem, run, target):
     """ESS per second, or None, and a description."""
     size = target
     for attempt in range(6):
-        trial, seconds = timed(run, size, attempt)
+        try:
+            trial, seconds = timed(run, size, attempt)
+        except np.linalg.LinAlgError:
+            return None, "fails with a singular matrix"
         mean_gap, width_gap = problem.errors(trial.draws)
         if trial.ess >= target:
             break

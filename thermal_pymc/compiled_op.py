@@ -1,4 +1,4 @@
-"""A PyTensor Op made from a numba kernel that gives values and their Jacobian together."""
+"""PyTensor Ops made from numba kernels, which take a whole batch in one call."""
 
 import hashlib
 import inspect
@@ -53,9 +53,56 @@ class KernelOp(Op):
     L_op = pullback  # its name in PyTensor 2
 
 
-@_vectorize_node.register
-def _(op: KernelOp, node: Apply, points: Variable, *constants: Variable) -> Apply:
+class SolverOp(Op):
+    """`kernel(rows, *constants)` maps rows to rows, where a Jacobian would be too large.
+
+    `adjoint` takes the rows with the cotangents appended, and gives the gradient.
+    """
+
+    __props__ = ("kernel", "adjoint")
+
+    def __init__(self, kernel: Callable, adjoint: Callable | None) -> None:
+        self.kernel, self.adjoint = kernel, adjoint
+
+    def make_node(self, rows: Variable, *constants: Any) -> Apply:
+        output = pt.tensor(dtype="float64", shape=(*rows.type.shape[:-1], None))
+        return Apply(self, [rows, *map(pt.as_tensor, constants)], [output])
+
+    def perform(self, node: Apply, inputs: Sequence[np.ndarray], storage: list) -> None:
+        rows, *constants = inputs
+        flat = np.ascontiguousarray(rows).reshape(-1, rows.shape[-1])
+        storage[0][0] = self.kernel(flat, *constants).reshape(*rows.shape[:-1], -1)
+
+    def pullback(self, inputs: list, outputs: list, cotangents: list) -> list[Variable]:
+        fixed = [grad_not_implemented(self, i, value) for i, value in enumerate(inputs)]
+        if self.adjoint is None:
+            return fixed
+        rows = pt.concatenate([inputs[0], cotangents[0]], axis=-1)
+        return [SolverOp(self.adjoint, None)(rows, *inputs[1:]), *fixed[1:]]
+
+    L_op = pullback
+
+
+@_vectorize_node.register(KernelOp)
+@_vectorize_node.register(SolverOp)
+def _(op: Op, node: Apply, points: Variable, *constants: Variable) -> Apply:
     return op.make_node(points, *constants)
+
+
+@register_funcify_and_cache_key(SolverOp)
+def _(op: SolverOp, node: Apply, **_: Any) -> tuple[Callable, str]:
+    kernel = op.kernel
+
+    @numba_njit
+    def call(rows: Any, a: Any, b: Any, c: Any, d: Any, e: Any, f: Any, g: Any, h: Any) -> Any:
+        flat = rows.copy().reshape(-1, rows.shape[-1])
+        # Copies have the one array type that the kernel is already compiled for.
+        out = kernel(
+            flat, a.copy(), b.copy(), c.copy(), d.copy(), e.copy(), f.copy(), g.copy(), h.copy()
+        )
+        return out.reshape((*rows.shape[:-1], out.shape[1]))
+
+    return call, _source_key(kernel)
 
 
 @register_funcify_and_cache_key(KernelOp)
@@ -68,6 +115,10 @@ def _(op: KernelOp, node: Apply, **_: Any) -> tuple[Callable, str]:
         values, jacobian = kernel(np.ascontiguousarray(points).reshape(-1, width), *constants)
         return values.reshape((*batch, size)), jacobian.reshape((*batch, size, width))
 
-    # Without the source in its key, the cache would serve an edited kernel's old numbers.
+    return call, _source_key(kernel, size)
+
+
+def _source_key(kernel: Callable, size: int = 0) -> str:
+    """Without the source in its key, the cache would serve an edited kernel's old numbers."""
     sources = (inspect.getsource(sys.modules[name]) for name in (__name__, kernel.__module__))
-    return call, hashlib.sha256(f"{kernel.__name__}{size}{''.join(sources)}".encode()).hexdigest()
+    return hashlib.sha256(f"{kernel.__name__}{size}{''.join(sources)}".encode()).hexdigest()

@@ -15,6 +15,7 @@ from pytensor.compile.builders import OpFromGraph
 from pytensor.graph import Apply, Constant, Op, Variable, clone_replace, vectorize_graph
 from pytensor.graph.traversal import ancestors, toposort
 from pytensor.scalar.math import Log1mexp, Softplus
+from pytensor.tensor.basic import Split
 from pytensor.tensor.blockwise import Blockwise
 from pytensor.tensor.elemwise import CAReduce, DimShuffle, Elemwise
 from pytensor.tensor.math import Dot
@@ -169,6 +170,9 @@ def _(op: Blockwise, node: Apply) -> Callable[..., Any]:
     if type(core).__name__ == "SolveTriangular" and all(node.inputs[0].type.broadcastable[:-2]):
         return partial(_solve_triangular, core)
     batch_ndim = op.batch_ndim(node)
+    is_fixed = all(all(v.type.broadcastable[:batch_ndim]) for v in node.inputs[1:])
+    if isinstance(core, Split) and is_fixed and len(node.outputs) > 1:
+        return partial(_split, core, batch_ndim)
     inputs, outputs = (
         [pt.tensor(dtype=v.dtype, shape=v.type.shape[batch_ndim:]) for v in variables]
         for variables in (node.inputs, node.outputs)
@@ -176,6 +180,11 @@ def _(op: Blockwise, node: Apply) -> Callable[..., Any]:
     return partial(
         _one_by_one, numpy_op(core, Apply(core, inputs, outputs)), batch_ndim, len(outputs)
     )
+
+
+def _split(op: Split, batch_ndim: int, x: np.ndarray, *rest: np.ndarray) -> list[np.ndarray]:
+    axis = rest[0].item() if len(rest) > 1 else op.axis  # an input until PyTensor 3
+    return np.split(x, np.cumsum(rest[-1])[:-1], axis + batch_ndim * (axis >= 0))
 
 
 def _one_by_one(function: Callable, batch_ndim: int, outputs: int, *inputs: np.ndarray) -> Any:

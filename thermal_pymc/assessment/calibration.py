@@ -1,6 +1,8 @@
 """What a calibration found: parameters, predictions, discrepancy, and reasons for doubt."""
 
-from dataclasses import dataclass
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -9,28 +11,67 @@ import pandas as pd
 import pymc as pm
 import xarray as xr
 
-from thermal_pymc.assessment.field_prediction import predict_experiment
-from thermal_pymc.errors import InputError
-from thermal_pymc.networks.field.network import FieldNetwork
-from thermal_pymc.networks.field.observations import settings_table
-from thermal_pymc.results.convergence import convergence_table, mean_error
+from thermal_pymc.results.convergence import convergence_table, mean_error, scalars
 from thermal_pymc.results.stack import Result, groups_of
-from thermal_pymc.surrogates.surrogate import Surrogate
-from thermal_pymc.threads import one_blas_thread
-
-_PRIOR_SCORES = np.linspace(-4, 4, 161)
+from thermal_pymc.study.priors import Prior
+from thermal_pymc.study.study import Study
 
 
-@dataclass(frozen=True, repr=False)
-class Calibration:
-    """`model` and `idata` are plain PyMC and ArviZ objects."""
+@dataclass(frozen=True, repr=False, kw_only=True)
+class Calibration(ABC):
+    """`model` and `idata` are plain PyMC and ArviZ objects. Bands hold `level` of the readings."""
 
-    network: FieldNetwork
     idata: Result
+    study: Study | None = None
+    level: float = 0.95
+    assumed: Sequence[str] = ()
+    units: Mapping[str, str] = field(default_factory=dict)
 
     @property
-    def model(self) -> pm.Model:
-        return self.network.model
+    def unit(self) -> str:
+        return self.study.temperature_unit if self.study else ""
+
+    @property
+    def time_unit(self) -> str:
+        return self.study.time_unit if self.study else ""
+
+    @property
+    @abstractmethod
+    def model(self) -> pm.Model: ...
+
+    @property
+    @abstractmethod
+    def priors(self) -> Mapping[str, Prior]:
+        """Of each parameter that all experiments share."""
+
+    @abstractmethod
+    def discrepancy_sd(self, draws: Mapping[str, np.ndarray], sensor: str, rise: float) -> Any:
+        """For each of `draws`, the size of the model's error in a new condition."""
+
+    @abstractmethod
+    def _bands(self) -> pd.DataFrame: ...
+
+    @abstractmethod
+    def _doubts(self) -> list[str]: ...
+
+    @property
+    def has_readings(self) -> bool:
+        return self.study is None or bool(self.study.experiments)
+
+    @cached_property
+    def discretisation_error(self) -> float:
+        """The solver's largest error in any reading, at the posterior mean."""
+        if self.study is None or self.study.model.is_closed_form:
+            return 0.0
+        errors, means = [0.0], self.parameters["mean"]
+        for each in self.study.experiments:
+            own = (f"{name}[{each.name}]" for name in each.priors)
+            inputs = {
+                name: self.others["mean"].get(label, means.get(name, each.nominal[name]))
+                for name, label in zip(each.priors, own, strict=True)
+            }
+            errors.append(self.study.model.discretisation_error(each.case(inputs)))
+        return float(np.max(errors))
 
     @cached_property
     def posterior(self) -> xr.Dataset:
@@ -48,146 +89,70 @@ class Calibration:
 
         They did if its sd fell below 0.85 of the prior's, or its mean moved by 0.3 prior sd.
         """
-        rows = {}
-        for name, prior in self.network.priors.items():
-            draws = self.posterior[name].values
-            spread = np.sqrt(
-                np.average(
-                    (prior.at_scores(_PRIOR_SCORES) - prior.mean) ** 2,
-                    weights=np.exp(-(_PRIOR_SCORES**2) / 2),
-                )
-            )
-            rows[name] = {
-                "mean": draws.mean(),
-                "mean_mcse": mean_error(draws),
-                "sd": draws.std(),
-                "lower_90": np.quantile(draws, 0.05),
-                "upper_90": np.quantile(draws, 0.95),
-                "sd_over_prior": draws.std() / spread,
-                "informed": draws.std() < 0.85 * spread
-                or abs(draws.mean() - prior.mean) > 0.3 * spread,
-                "prior": f"{prior}, assumed" if name in self.network.assumed else str(prior),
-            }
-        return pd.DataFrame.from_dict(rows, orient="index").rename_axis("parameter")
-
-    def predict(
-        self, settings: Any = None, *, level: float = 0.9, draws: int = 500, random_seed: int = 0
-    ) -> xr.Dataset:
-        """A new experiment at each row of `settings`; by default, a repeat of each one observed.
-
-        `mean`, `sd`, `lower` and `upper` describe its readings. `simulator` is the calibrated
-        model alone, and `discrepancy` the Kennedy–O'Hagan correction to it.
-        """
-        network = self.network
-        table = network.settings if settings is None else settings_table(network.emulator, settings)
-        if set(table.columns) != set(network.settings.columns):
-            raise InputError(f"give exactly the settings {list(network.settings.columns)}")
-        if not 0 < level < 1:
-            raise InputError(f"level is a probability between 0 and 1, not {level}")
-        rng, thinned = np.random.default_rng(random_seed), self._thinned(draws)
-        with one_blas_thread():
-            each = [
-                predict_experiment(network, thinned, table.iloc[[i]], level, rng)
-                for i in range(len(table))
-            ]
-        labels = {f"setting_{name}": ("experiment", table[name].to_numpy()) for name in table}
-        result = xr.concat(each, "experiment").assign_coords(
-            experiment=table.index.to_numpy(), **labels
+        table = self._summary(list(self.priors))
+        mean, sd = np.reshape([(p.mean, p.sd) for p in self.priors.values()], (-1, 2)).T
+        return table.assign(
+            sd_over_prior=table.sd / sd,
+            informed=(table.sd < 0.85 * sd) | (abs(table["mean"] - mean) > 0.3 * sd),
+            unit=[self.units.get(name, "") for name in self.priors],
+            prior=[f"{p}{', assumed' * (name in self.assumed)}" for name, p in self.priors.items()],
         )
-        return result.assign_attrs(level=level, converged=int(self.converged))
 
     @cached_property
-    def discrepancy(self) -> pd.DataFrame:
-        """Each reading less the calibrated model: a row per experiment, sensor and time.
+    def others(self) -> pd.DataFrame:
+        """The same for the error terms and each specimen's own values."""
+        return self._summary([rv.name for rv in self.model.free_RVs if rv.name not in self.priors])
 
-        `discrepancy_sd` is the model's spread over the posterior. Noise is part of the difference.
-        """
-        network, tables = self.network, []
-        parameters = {
-            name: values[:, None, None]
-            for name, values in self._thinned(200).items()
-            if name in network.priors
-        }
-        for group in network.groups:
-            sensors = np.repeat(list(group.clocks), [len(times) for times in group.clocks.values()])
-            points = network.points(parameters, group.settings)
-            for index, (name, observed) in enumerate(
-                zip(group.settings.index, group.values, strict=True)
-            ):
-                simulated = group.read(network.emulator.stacked(points[:, index]))
-                columns = {
-                    "experiment": name,
-                    "sensor": sensors,
-                    "time": np.concatenate(list(group.clocks.values())),
-                    "observed": observed,
-                    "simulator": simulated.mean(0),
-                    "discrepancy": observed - simulated.mean(0),
-                    "discrepancy_sd": simulated.std(0),
-                } | {f"setting_{key}": value for key, value in group.settings.iloc[index].items()}
-                tables.append(pd.DataFrame(columns))
-        return pd.concat(tables, ignore_index=True)
+    @cached_property
+    def bands(self) -> pd.DataFrame:
+        """A row for each reading. `simulator` is the calibrated model alone, and `discrepancy` the
+        reading less that. `mean`, `lower` and `upper` predict the reading, with every error."""
+        table = self._bands().reset_index(drop=True)
+        return table.assign(discrepancy=table.observed - table.simulator)
+
+    @cached_property
+    def scores(self) -> pd.DataFrame:
+        """How well `all` readings, those `fitted` and those `held out` are matched."""
+        bands = self.bands
+        parts = {"all": bands, "fitted": bands[~bands.held_out], "held out": bands[bands.held_out]}
+        rows = {name: score(part) for name, part in parts.items() if len(part)}
+        return pd.DataFrame.from_dict(rows, orient="index").rename_axis("part")
 
     @cached_property
     def flags(self) -> list[str]:
         """Reasons to doubt the result, in words."""
         flags = [] if self.converged else ["The sampler has not converged, so draw no conclusion."]
-        if self.network.unused_readings:
-            flags.append(
-                f"{self.network.unused_readings} readings lie outside the runs' times and were not used."
-            )
-        return flags + self._beyond_the_runs() + self._beyond_the_design()
+        return flags + self._doubts()
+
+    def thinned(self, count: int) -> dict[str, np.ndarray]:
+        """`count` draws of each free variable, spread over the chains."""
+        flat = self.posterior.stack(sample=("chain", "draw"), create_index=False)
+        picks = np.linspace(0, flat.sizes["sample"] - 1, count).astype(int)
+        names = (rv.name for rv in self.model.free_RVs)
+        return {name: flat[name].transpose("sample", ...).values[picks] for name in names}
 
     def __repr__(self) -> str:
-        return "\n".join([*self.flags, repr(self.parameters.drop(columns="prior"))])
+        table = self.parameters.drop(columns="prior").to_string(float_format="{:.4g}".format)
+        return "\n".join([*self.flags, table])
 
     def _repr_html_(self) -> str:
         flags = pd.DataFrame({"flags": self.flags}).to_html(index=False) if self.flags else ""
         return flags + self.parameters.to_html(float_format="{:.4g}".format)
 
-    def _thinned(self, count: int) -> dict[str, np.ndarray]:
-        flat = self.posterior.stack(sample=("chain", "draw"), create_index=False).transpose(
-            "sample", ...
-        )
-        picks = np.linspace(0, flat.sizes["sample"] - 1, count).astype(int)
-        return {rv.name: flat[rv.name].values[picks] for rv in self.model.free_RVs}
+    def _summary(self, names: list[str]) -> pd.DataFrame:
+        rows = {
+            label: (draws.mean(), mean_error(draws), draws.std(), *np.quantile(draws, [0.05, 0.95]))
+            for label, draws in (scalars(self.posterior, names) if names else ())
+        }
+        columns = ["mean", "mean_mcse", "sd", "lower_90", "upper_90"]
+        return pd.DataFrame.from_dict(rows, "index", float, columns).rename_axis("parameter")
 
-    def _beyond_the_runs(self) -> list[str]:
-        emulator, outside = self.network.emulator, []
-        for group in self.network.groups:
-            least, _, most, _ = group.read(emulator.envelope)
-            excess = np.maximum(least - group.values, group.values - most)
-            for sensor, span in group.spans.items():
-                # Scatter from one reading to the next is noise, which the runs need not produce.
-                steps = np.diff(group.values[:, span], 2)
-                noise = np.median(np.abs(steps)) / 1.65 if steps.size > 5 else 0.0
-                if (excess[:, span] > 3 * noise + 0.02 * emulator.spreads[sensor]).mean(
-                    1
-                ).max() > 0.05:
-                    outside.append(sensor)
-        names = ", ".join(dict.fromkeys(outside))
-        return (
-            [f"Readings of {names} lie outside what any run produced; check units and ranges."]
-            if names
-            else []
-        )
 
-    def _beyond_the_design(self) -> list[str]:
-        network, flags = self.network, []
-        if not isinstance(network.emulator, Surrogate):
-            return flags
-        allowed = 0.02 + 2 / len(network.emulator.design)
-        for name, (lower, upper) in network.emulator.ranges.iterrows():
-            span = f"the runs' range, {lower:.4g} to {upper:.4g}, where the surrogate is unchecked"
-            if prior := network.priors.get(name):
-                within = prior.share_within(max(lower, prior.lower), min(upper, prior.upper))
-                if (
-                    share := 1 - max(within, 0) / prior.share_within(prior.lower, prior.upper)
-                ) > allowed:
-                    flags.append(f"{share:.0%} of the prior of {name} lies outside {span}.")
-            else:
-                values = np.asarray(
-                    network.known[name] if name in network.known else network.settings[name]
-                )
-                if np.abs(values - (lower + upper) / 2).max() > (0.5 + allowed) * (upper - lower):
-                    flags.append(f"A value of {name} lies outside {span}.")
-        return flags
+def score(bands: pd.DataFrame) -> dict[str, float]:
+    return {
+        "readings": len(bands),
+        "rms_model": np.sqrt(np.mean(bands.discrepancy**2)),
+        "rms_prediction": np.sqrt(np.mean((bands.observed - bands["mean"]) ** 2)),
+        "coverage": bands.observed.between(bands.lower, bands.upper).mean(),
+        "half_width": np.mean(bands.upper - bands.lower) / 2,
+    }

@@ -53,6 +53,7 @@ def predict_experiment(
         "lower": lower,
         "upper": upper,
         "simulator": simulated.mean(0),
+        "simulator_sd": simulated.std(0),
         "simulator_lower": least,
         "simulator_upper": most,
         "discrepancy": corrections.mean(0),

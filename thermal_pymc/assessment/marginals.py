@@ -7,11 +7,12 @@ import numba
 import numpy as np
 from scipy.special import log_ndtr, ndtri_exp
 
-from thermal_pymc.forward import ForwardModel
+from thermal_pymc.forward import ForwardModel, InputSpec
 from thermal_pymc.study.experiment import Experiment
 from thermal_pymc.study.measurement import Measurement, log_difference
 from thermal_pymc.study.priors import Prior
 
+_DEPTH = InputSpec("m", 0.0)
 FURTHEST_SCORE = 37.0  # the normal tail underflows just beyond
 SCORES = np.linspace(-FURTHEST_SCORE, FURTHEST_SCORE, 7401)
 
@@ -24,7 +25,9 @@ def inputs_at_scores(
 ) -> Callable[[np.ndarray], dict]:
     """A function from scores, one row for each prior, to all of the experiment's inputs."""
     tables = {
-        name: quantile_table(prior, model.inputs[name].lower, prior_width, measured.get(name))
+        name: quantile_table(
+            prior, model.inputs.get(name, _DEPTH).lower, prior_width, measured.get(name)
+        )
         for name, prior in experiment.priors.items()
     }
 

@@ -1,5 +1,6 @@
 """The Bayes factors of one reading, from the likelihood, and the checks that go beside them."""
 
+import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -12,7 +13,6 @@ from thermal_pymc.assessment.estimate import REPLICATES, Estimate
 from thermal_pymc.assessment.lines import Kernel
 from thermal_pymc.assessment.marginals import inputs_at_scores
 from thermal_pymc.forward import ForwardModel
-from thermal_pymc.networks.prediction import evaluator
 from thermal_pymc.study.experiment import Experiment, Reading
 from thermal_pymc.study.measurement import MeasurementError
 
@@ -140,10 +140,15 @@ class Scorer:
 
     def _distribution(self, measured: Mapping) -> Distribution:
         at_scores = inputs_at_scores(self.model, self.experiment, measured, self.prior_width)
-        evaluate, reading = evaluator(self.model), self.reading
 
         def response(scores: np.ndarray) -> np.ndarray:
-            return evaluate(at_scores(scores), reading.sensor.depth, reading.time)
+            inputs = at_scores(scores)
+            place = np.reshape(self.reading.sensor.place(inputs), (-1, 1))
+            values = self.model.evaluate(inputs, place, self.reading.time)[:, 0]
+            if (failed := np.isnan(values)).any() and (failed & (abs(scores).max(0) < 4)).any():
+                message = "the model failed on some draws of the priors, which count as impossible"
+                warnings.warn(message, RuntimeWarning, stacklevel=1)
+            return np.resize(values, scores.shape[1])
 
         return Distribution(response, len(self.experiment.priors), self.seed)
 

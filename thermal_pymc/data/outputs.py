@@ -51,6 +51,11 @@ class Layout:
             )
         return self.columns.time.to_numpy()[self.traces[sensor]]
 
+    def renamed(self, sensor: str) -> "Layout":
+        """A layout of one trace, with that trace given a name."""
+        times = Layout(self.axes, np.ones_like(self.kept)).columns.time.to_numpy()
+        return Layout({"sensor": np.array([sensor]), "time": times}, self.kept)
+
     def unstack(self, matrix: np.ndarray, *leading: str) -> xr.DataArray:
         """Kept columns, with any `leading` axes, back under their labels."""
         full = np.full((*matrix.shape[:-1], len(self.kept)), np.nan)
@@ -72,7 +77,7 @@ class Layout:
 
 
 def stack(outputs: Any) -> tuple[np.ndarray, Layout]:
-    """Runs × outputs, from an array, a DataFrame or a DataArray whose first axis counts the runs."""
+    """Runs × outputs, from an array, DataFrame or DataArray whose first axis counts the runs."""
     if isinstance(outputs, xr.Dataset):
         outputs = outputs.to_dataarray("sensor")
     if isinstance(outputs, pd.Series):

@@ -9,9 +9,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from thermal_pymc.data.clock import clock_seconds, is_clock
 from thermal_pymc.data.text import Rows, is_number, read_rows
-from thermal_pymc.data.units import convert, parse_unit
-from thermal_pymc.errors import InputError, suggestion
+from thermal_pymc.data.units import convert, magnitude, parse_unit
+from thermal_pymc.errors import InputError, at_place, suggestion
 
 _MISSING = {"", "nan", "na", "n/a", "#n/a", "null", "none", "-", "--", "—"}
 _BRACKETED = re.compile(r"(.*?)\s*[(\[](.+)[)\]]")
@@ -41,6 +42,28 @@ class Table:
             raise InputError(f"{self.source} has no header; put column names above the numbers")
         raise InputError(f"{self.source} has no column {name!r}; {suggestion(name, columns)}")
 
+    def has(self, name: str) -> bool:
+        return _plain(name) in {_plain(without_unit(column)) for column in self.frame.columns}
+
+    def times(self, name: str, unit: str, start: object = None) -> pd.Series:
+        """The column `name` as time since `start`. A clock starts, by default, at its earliest."""
+        cells = self.frame[self.column(name)]
+        if not is_clock(cells):
+            with at_place("start"):
+                zero = 0.0 if start is None else magnitude(str(start), unit)
+            return self.numbers(name, unit) - zero
+        seconds = clock_seconds(cells, start, self.place)
+        return seconds if unit == "s" else seconds * magnitude("1 s", unit)
+
+    def labels(self, name: str) -> pd.Series:
+        cells = self.frame[self.column(name)]
+        if (empty := cells.isna()).any():
+            raise InputError(f"{self.place(empty.idxmax())}: column {name!r} is empty; fill it in")
+        return cells.map({cell: label_of(cell) for cell in cells.unique()})
+
+    def unit_of(self, column: str) -> str | None:
+        return self.units.get(column) or _unit_in(column)
+
     def place(self, row: object) -> str:
         return f"{self.source}, {self.row_word} {row}"
 
@@ -56,7 +79,7 @@ class Table:
                 f"{self.place(bad.idxmax())}: {str(cells[bad].iloc[0])!r} in column {column!r} "
                 "is not a number; correct it or leave the cell empty"
             )
-        stated = self.units.get(column) or _unit_in(column)
+        stated = self.unit_of(column)
         if stated is None or unit is None:
             return values
         try:
@@ -64,6 +87,10 @@ class Table:
             return pd.Series(convert(values.to_numpy(), stated, unit), values.index).round(11)
         except InputError as error:
             raise InputError(f"{self.source}, column {column!r}: {error}") from None
+
+
+def label_of(cell: object) -> str:
+    return f"{cell:.15g}" if isinstance(cell, float) else str(cell)
 
 
 def read_table(path: str | PathLike[str]) -> pd.DataFrame:
@@ -153,7 +180,7 @@ def _find_header(rows: Rows, path: Path) -> tuple[list[str] | None, list[str], R
 
 
 def _numeric_header(body: Rows) -> tuple[list[str], Rows]:
-    """A first row that alone rises steadily holds the columns' times. Otherwise there are no names."""
+    """A first row that alone rises steadily holds the columns' times. Any other is data."""
     (line, first), *others = body.items()
 
     def rises(row: list[str]) -> bool:

@@ -19,13 +19,14 @@ def prepare_traces(
     *,
     align: tuple[str, float] | None = None,
     beyond: Literal["truncate", "zero", "missing"] = "truncate",
+    find_dead: bool = True,
 ) -> xr.DataArray:
     """Traces, each with a column per sensor and indexed by time, as experiment × sensor × time.
 
     `align=(sensor, level)` restarts each clock where that sensor first crosses that level. `times`
     defaults to the first trace's. Where a trace does not reach, `beyond` drops those times for all,
     pads with zeros, or leaves NaN. Readings at one time are averaged. Long gaps are NaN, and so is
-    a dead sensor: one that is empty, or stuck while it moves in another trace.
+    a dead sensor: one that is empty or, if `find_dead`, stuck while it moves in another trace.
     """
     if beyond not in ("truncate", "zero", "missing"):
         raise InputError(f"beyond must be 'truncate', 'zero' or 'missing', not {beyond!r}")
@@ -49,8 +50,9 @@ def prepare_traces(
                 row[index] = resampled(frame[sensor].dropna(), grid)
                 if beyond == "zero":
                     row[index, (grid < start) | (grid > stop)] = 0.0
-    stuck = np.array([[s in f and is_stuck(f[s]) for s in sensors] for f in frames.values()])
-    values[stuck & ~stuck.all(0)] = np.nan
+    if find_dead:
+        stuck = np.array([[s in f and is_stuck(f[s]) for s in sensors] for f in frames.values()])
+        values[stuck & ~stuck.all(0)] = np.nan
     coords = {"experiment": list(frames), "sensor": sensors, "time": grid}
     return xr.DataArray(values, coords)
 
@@ -60,7 +62,8 @@ def tidy(frame: pd.DataFrame) -> pd.DataFrame:
     if "time" in frame and frame.index.name is None and isinstance(frame.index, pd.RangeIndex):
         frame = frame.set_index("time")
     frame = frame.astype(float).rename(columns=str).set_axis(frame.index.astype(float))
-    return frame.groupby(level=0).mean()
+    is_tidy = frame.index.is_monotonic_increasing and frame.index.is_unique
+    return frame if is_tidy else frame.groupby(level=0).mean()
 
 
 def is_stuck(trace: pd.Series) -> bool:

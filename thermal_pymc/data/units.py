@@ -6,8 +6,6 @@ from typing import Any
 
 from thermal_pymc.errors import InputError
 
-DEGREES_PER_KELVIN = {"degC": 1.0, "K": 1.0, "degF": 1.8}
-
 # As laboratories write them. Pint would read C as coulombs and F as farads.
 _TEMPERATURE = re.compile(r"(?:[°º]\s*|\bdeg(?:rees?)?[ ._]*|\b)([CF])\b", re.IGNORECASE)
 _BARE_POWER = re.compile(r"(?<=[A-Za-z])(-?\d)\b")
@@ -56,4 +54,6 @@ def magnitude(value: float | str, target: str, *, difference: bool = False) -> f
     if match is None:
         raise InputError(f'{value!r} is not a quantity; write a number, or one like "1.5 {target}"')
     number, unit = float(match[1]), match[2]
+    if unit and not target and unit.strip() != "%":
+        raise InputError(f"{value!r} has a unit, but a plain number is needed here; remove it")
     return float(convert(number, unit, target, difference=difference)) if unit else number

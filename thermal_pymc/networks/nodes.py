@@ -1,5 +1,6 @@
 """A study's priors as PyMC variables."""
 
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,15 +9,45 @@ import pytensor.tensor as pt
 from pymc.distributions.continuous import TruncatedNormalRV
 from pytensor.tensor import TensorVariable
 
+from thermal_pymc.errors import InputError
 from thermal_pymc.study.priors import Prior
 
 
 def prior_node(name: str, prior: Prior, **options: Any) -> TensorVariable:
-    parameters = dict(prior.parameters)
+    return _node(name, prior.dist, dict(prior.parameters), _cuts(prior), **options)
+
+
+def specimens_node(
+    name: str, priors: Sequence[Prior], parameters: Sequence[Mapping[str, Any]], dim: str
+) -> TensorVariable:
+    """A vector with each specimen's value. Its priors' `parameters` may be graphs."""
+    if len({(p.dist, *dict(p.parameters), *_cuts(p)) for p in priors}) > 1:
+        raise InputError(f"give {name} the same kind of prior in every experiment that has its own")
+
+    def stacked(rows: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
+        columns = {key: [row[key] for row in rows] for key in rows[0]}
+        return {
+            key: sum(
+                value * np.array([each is value or each == value for each in column], float)
+                for value in dict.fromkeys(column)
+            )
+            if len(set(column)) > 1
+            else column[0]
+            for key, column in columns.items()
+        }
+
+    cuts = stacked([_cuts(prior) for prior in priors])
+    return _node(name, priors[0].dist, stacked(parameters), cuts, dims=dim)
+
+
+def _cuts(prior: Prior) -> dict[str, float]:
     least, most = prior.uncut.support()
     cuts = {"lower": prior.lower} if prior.lower > least else {}
-    cuts |= {"upper": prior.upper} if prior.upper < most else {}
-    family = getattr(pm, prior.dist)
+    return cuts | ({"upper": prior.upper} if prior.upper < most else {})
+
+
+def _node(name: str, dist: str, parameters: dict, cuts: dict, **options: Any) -> TensorVariable:
+    family = getattr(pm, dist)
     if not cuts:
         return family(name, **parameters, **options)
     if family is pm.Normal:

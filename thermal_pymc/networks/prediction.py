@@ -1,15 +1,10 @@
 """The model's prediction of a reading, and whether the reading can be scored against it."""
 
-from collections.abc import Callable, Mapping, Sequence
-from functools import lru_cache
+from collections.abc import Sequence
 
 import numpy as np
-import pytensor.tensor as pt
-from numpy.typing import ArrayLike
 
-from thermal_pymc.data.units import DEGREES_PER_KELVIN
-from thermal_pymc.forward import ForwardModel
-from thermal_pymc.graphs import NumpyFunction
+from thermal_pymc.physics.description import SCALES
 from thermal_pymc.study.experiment import Experiment, Reading
 from thermal_pymc.study.study import Study
 
@@ -17,25 +12,14 @@ from thermal_pymc.study.study import Study
 _FINEST_ERROR = 0.1 / np.sqrt(12)
 
 
-@lru_cache(maxsize=8)
-def evaluator(model: ForwardModel) -> Callable[..., np.ndarray]:
-    """`model.temperature` on arrays: `evaluate(inputs, depth, time)`."""
-    names = list(model.inputs)
-    *inputs, depth, time = arguments = [pt.dvector() for _ in range(len(names) + 2)]
-    temperature = model.temperature(dict(zip(names, inputs, strict=True)), depth, time)
-    function = NumpyFunction(arguments, [temperature])
-
-    def evaluate(inputs: Mapping[str, ArrayLike], depth: ArrayLike, time: ArrayLike) -> np.ndarray:
-        values = (*(inputs[name] for name in names), depth, time)
-        return function(*(np.atleast_1d(np.asarray(value, float)) for value in values))[0]
-
-    return evaluate
-
-
 def predictions(study: Study, experiment: Experiment, readings: Sequence[Reading]) -> np.ndarray:
     """The model at the measured inputs and the prior means of the others."""
     depths = [reading.sensor.depth for reading in readings]
-    return evaluator(study.model)(experiment.nominal, depths, [r.time for r in readings])
+    return study.model.evaluate(experiment.nominal, depths, [r.time for r in readings])[0]
+
+
+def finest_error(study: Study) -> float:
+    return _FINEST_ERROR * SCALES[study.keys.temperature_unit].degrees_per_kelvin
 
 
 def why_unscorable(
@@ -46,8 +30,7 @@ def why_unscorable(
         return "no input has a prior, so the prediction has no uncertainty; give one a prior"
     if reading.time <= 0:
         return "before heating starts the rise is zero whatever the inputs"
-    finest = _FINEST_ERROR * DEGREES_PER_KELVIN[study.temperature_unit]
-    if error.sigma.relative and not error.floor and error.sd(predicted) < finest:
+    if error.sigma.relative and not error.floor and error.sd(predicted) < finest_error(study):
         return (
             "the predicted rise is so small that a share of it is finer than a thermocouple "
             "reads; add a `floor` to the error"

@@ -2,19 +2,28 @@
 
 from typing import Any
 
-import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from scipy.stats import norm, qmc
 
 from thermal_pymc.assessment.marginals import inputs_at_scores
-from thermal_pymc.errors import InputError, suggestion
-from thermal_pymc.networks.prediction import evaluator
-from thermal_pymc.reporting.style import COLOURS, GREY, UNIT_SYMBOLS, axes, literal, series_style
+from thermal_pymc.reporting.style import (
+    COLOURS,
+    GREY,
+    axes,
+    grid,
+    label_traces,
+    literal,
+    rows_of,
+    series_style,
+    symbol,
+    with_unit,
+)
 from thermal_pymc.results.convergence import scalars
 from thermal_pymc.results.stack import Result, groups_of
 from thermal_pymc.study.study import Study
+from thermal_pymc.surrogates.from_study import prepared
 
 
 def plot_readings(study: Study, experiment: int | str = 0, *, ax: Axes | None = None) -> Axes:
@@ -24,22 +33,24 @@ def plot_readings(study: Study, experiment: int | str = 0, *, ax: Axes | None = 
     bar 95 % of the measurement error.
     """
     ax = axes(ax)
-    chosen = study.experiment(experiment)
-    evaluate = evaluator(study.model)
-    scores = norm.ppf(qmc.Halton(max(len(chosen.priors), 1), rng=0).random(2000)).T
+    study = prepared(study)
+    chosen, evaluate = study.experiment(experiment), study.model.evaluate
+    count = 2000 if study.model.is_closed_form else 200
+    scores = norm.ppf(qmc.Halton(max(len(chosen.priors), 1), rng=0).random(count)).T
     scatter = inputs_at_scores(study.model, chosen, chosen.measured)(scores[: len(chosen.priors)])
     times = max(chosen.readings.time.values.max(), 0) * np.linspace(0, 1, 41) ** 2
     for index, (name, sensor) in enumerate(chosen.sensors.items()):
         style = series_style(index)
-        band = [np.quantile(evaluate(scatter, sensor.depth, t), [0.025, 0.975]) for t in times]
-        ax.fill_between(times, *np.transpose(band), color=style["color"], alpha=0.18, linewidth=0)
-        ax.plot(times, evaluate(chosen.nominal, sensor.depth, times), color=style["color"], lw=1)
+        place = np.reshape(sensor.place(scatter), (-1, 1))
+        band = np.nanquantile(evaluate(scatter, place, times), [0.025, 0.975], axis=0)
+        ax.fill_between(times, *band, color=style["color"], alpha=0.18, linewidth=0)
+        ax.plot(times, evaluate(chosen.nominal, sensor.depth, times)[0], color=style["color"], lw=1)
         trace = chosen.readings[chosen.readings.sensor == name]
         sparse = trace.size < 100
         bars = [sensor.error.range_95(value) for value in trace.values] if sparse else None
         size = 4 if sparse else 1
         ax.errorbar(trace.time, trace, bars, ls="", ms=size, label=literal(name), **style)
-    ax.set(xlabel="Time (s)", ylabel=f"Temperature ({UNIT_SYMBOLS[study.temperature_unit]})")
+    label_traces(ax, study.temperature_unit, study.time_unit)
     ax.set_title(literal(chosen.name), loc="left", fontsize="medium")
     ax.legend(title="Line: prediction; band: 95 %", frameon=False, alignment="left")
     return ax
@@ -50,7 +61,7 @@ def plot_factors(
 ) -> Axes:
     """An experiment's Bayes factors against time: the interval factor if there is a tolerance."""
     ax = axes(ax)
-    rows = _rows_of(validation, experiment)
+    rows = rows_of(validation, experiment)
     kind = "interval" if rows.tolerance.notna().any() else "point"
     value, error = _FACTORS[kind]
     for index, (sensor, trace) in enumerate(rows.groupby("sensor", sort=False)):
@@ -60,7 +71,10 @@ def plot_factors(
     ax.axhline(0, color=GREY, linewidth=0.8)
     ax.set_yscale("symlog", linthresh=1)
     ax.yaxis.set_major_formatter("{x:g}")
-    ax.set(xlabel="Time (s)", ylabel=f"log₁₀ {kind} Bayes factor")
+    ax.set(
+        xlabel=with_unit("Time", validation.attrs.get("time_unit", "s")),
+        ylabel=f"log₁₀ {kind} Bayes factor",
+    )
     ax.set_title(literal(rows.experiment.iloc[0]), loc="left", fontsize="medium")
     ax.legend(frameon=False)
     return ax
@@ -113,12 +127,7 @@ def plot_comparison(
     table: pd.DataFrame, first: Result, second: Result, ax: np.ndarray | None = None
 ) -> np.ndarray:
     """Two runs' posteriors overlaid, with a panel for each row of their comparison `table`."""
-    if ax is None:
-        columns = min(len(table), 3)
-        rows = -(-len(table) // columns)
-        size = (3.2 * columns, 2.4 * rows)
-        ax = plt.subplots(rows, columns, figsize=size, layout="constrained", squeeze=False)[1]
-    panels = np.ravel(np.array(ax))
+    panels = grid(len(table), ax)
     posteriors = [groups_of(result)["posterior"] for result in (first, second)]
     for panel, label in zip(panels, table.index, strict=False):
         for posterior, colour, dashes in zip(posteriors, COLOURS, ("-", "--"), strict=False):
@@ -128,10 +137,8 @@ def plot_comparison(
         panel.set(xlabel=literal(label), yticks=[])
         panel.locator_params(axis="x", nbins=4)
         panel.set_title(f"means differ by {abs(table.mean_z[label]):.1f} errors", fontsize="medium")
-    for panel in panels[len(table) :]:
-        panel.set_visible(False)
     panels[0].legend(frameon=False, fontsize="small")
-    return panels[: len(table)]
+    return panels
 
 
 _FACTORS = {
@@ -149,13 +156,5 @@ def _density(ax: Axes, draws: np.ndarray, **style: Any) -> None:
     ax.stairs(counts / draws.size / np.diff(edges), edges, linewidth=1.5, **style)
 
 
-def _rows_of(validation: pd.DataFrame, experiment: int | str) -> pd.DataFrame:
-    names = list(validation.experiment.unique())
-    name = dict(enumerate(names)).get(experiment, experiment)  # type: ignore[arg-type]
-    if name not in names:
-        raise InputError(f"there is no experiment {experiment!r}; {suggestion(experiment, names)}")
-    return validation[validation.experiment == name]
-
-
 def _unit(table: pd.DataFrame) -> str:
-    return UNIT_SYMBOLS.get(table.attrs.get("temperature_unit"), "degrees")
+    return symbol(table.attrs.get("temperature_unit", "degrees"))

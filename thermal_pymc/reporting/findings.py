@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from thermal_pymc.reporting.style import UNIT_SYMBOLS
+from thermal_pymc.reporting.style import symbol
 
 _FALSE_ALARMS = 0.01  # at most this share of studies of a correct model have a reading singled out
 
@@ -14,16 +14,17 @@ MEANING = (
 )
 
 
-def validation_findings(table: pd.DataFrame) -> list[str]:
+def validation_findings(table: pd.DataFrame, each_experiment: bool = True) -> list[str]:
     """The readings as a whole, then each experiment at its largest residual."""
-    unit = UNIT_SYMBOLS[table.attrs["temperature_unit"]]
+    unit = symbol(table.attrs["temperature_unit"])
     checked = table.dropna(subset="tail_probability")
     findings = []
     if len(checked):
         findings.append(_against_scatter(checked))
         largest = checked.residual.abs().groupby(checked.experiment, sort=False).idxmax()
-        findings += [_specimen(checked.loc[index], unit) for index in largest.head(12)]
-        if len(largest) > 12:
+        shown = largest.head(12 if each_experiment else 0)
+        findings += [_specimen(checked.loc[index], unit) for index in shown]
+        if each_experiment and len(largest) > 12:
             findings.append(f"The other {len(largest) - 12} experiments are in the table.")
     else:
         findings.append("No reading could be scored.")
@@ -40,7 +41,7 @@ def _against_scatter(checked: pd.DataFrame) -> str:
     # Bonferroni's bound holds however strongly the readings are correlated.
     if rarest.tail_probability * len(checked) >= _FALSE_ALARMS:
         return (
-            "The stated specimen scatter and measurement errors can explain every reading that was "
+            "Taken one at a time, specimen scatter and measurement errors can explain every reading "
             f"checked ({len(checked)}). The least expected is {where}, with a tail probability of "
             f"{chance}."
         )

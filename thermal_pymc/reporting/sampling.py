@@ -1,10 +1,9 @@
 """Figures of a sampler's progress."""
 
-import matplotlib.pyplot as plt
 import numpy as np
 
 from thermal_pymc.errors import InputError
-from thermal_pymc.reporting.style import axes, series_style
+from thermal_pymc.reporting.style import axes, grid, series_style
 from thermal_pymc.results.stack import Result, groups_of
 
 _PANELS = {
@@ -20,9 +19,7 @@ def plot_generations(idata: Result, *, ax: np.ndarray | None = None) -> np.ndarr
     stats = groups_of(idata)["sample_stats"]
     if "generation" not in stats.dims:
         raise InputError("this result has no generations; sample with 'iisga' or 'isa'")
-    if ax is None:
-        ax = plt.subplots(2, 2, figsize=(8, 5), sharex=True, layout="constrained")[1]
-    panels = np.ravel(ax)
+    panels = grid(4, ax, columns=2, height=2.6)
     for panel, (name, (label, scale)) in zip(panels, _PANELS.items(), strict=True):
         for chain, values in enumerate(stats[name].values):
             axes(panel).plot(stats.generation, values, markersize=3, lw=1, **series_style(chain))

@@ -8,6 +8,7 @@ import pymc as pm
 import xarray as xr
 from scipy.special import logsumexp
 
+from thermal_pymc.errors import InputError
 from thermal_pymc.results.assemble import Run
 from thermal_pymc.results.stack import Result, groups_of
 from thermal_pymc.samplers.target import Target
@@ -74,7 +75,10 @@ def sample_smc(
 ) -> Run:
     """PyMC's sequential Monte Carlo. The evidence's error is from the spread between chains."""
     target.prior_points(1, rng)  # refuses an improper prior
-    result = pm.sample_smc(draws, **_pymc_options(target, rng, chains, cores, progressbar))
+    try:
+        result = pm.sample_smc(draws, **_pymc_options(target, rng, chains, cores, progressbar))
+    except np.linalg.LinAlgError:
+        raise InputError("smc cannot handle variables of such different sizes; use iisga") from None
     stages = groups_of(result)["sample_stats"]["log_marginal_likelihood"].values
     # Chains take different numbers of stages, and each gives its evidence at its last.
     logs = np.hstack(list(stages.ravel())).astype(float)

@@ -1,35 +1,73 @@
 """A study as it was understood, for people to check."""
 
+from thermal_pymc.physics.wall import Wall
 from thermal_pymc.study.experiment import Experiment
 from thermal_pymc.study.priors import Prior
+from thermal_pymc.study.simulator import Simulator
 from thermal_pymc.study.study import Study
 
+Lines = list[tuple[str, str]]
 
-def describe_experiment(study: Study, experiment: Experiment) -> list[tuple[str, str]]:
+
+def describe_model(study: Study) -> Lines:
+    model, keys = study.model, study.keys.model
+    lines = [("kind", str(keys.kind)), ("questions", ", ".join(study.questions))]
+    if isinstance(model, Wall):
+        lines.append(("layers", f"{len(model.layers)}, {model.geometry}"))
+        for name in ("front", "back"):
+            parts = [key for key, value in vars(getattr(model, name)).items() if value]
+            lines.append((f"{name} face", ", ".join(parts) or "insulated"))
+    if isinstance(model, Simulator) and model.table:
+        lines.append(("runs", f"{len(model.table.inputs)}, of {', '.join(model.sensors[:20])}"))
+    elif keys.kind != "pytensor" and (isinstance(model, Simulator) or keys.surrogate):
+        lines.append(("surrogate", f"{keys.surrogate or 'gp'}, from {keys.runs} runs"))
+    for each in (study, *study.rivals.values()):
+        if isinstance(each.model, Simulator) and each.model.code:
+            lines.append(("RUNS CODE", f"{each.model.code}; run this study only if you trust it"))
+    sizes = {"tolerance": study.tolerance, "discrepancy that matters": study.joint}
+    lines += [(name, str(size)) for name, size in sizes.items() if size]
+    lines += [("rival", name) for name in study.rivals]
+    for tests in study.materials:
+        span = f"{tests.values.min():g} to {tests.values.max():g} {tests.unit}"
+        lines.append((f"tests of {tests.name}", f"{len(tests.values)}, {span}"))
+    if study.requirement:
+        lines.append(("limit", f"{study.requirement.limit:g} {study.temperature_unit}"))
+    return lines
+
+
+def describe_experiment(study: Study, experiment: Experiment) -> Lines:
     """Each input, measurement and sensor, with what was read for it."""
-    lines = []
+    lines = [("readings", experiment.source)] if experiment.source else []
     for name, value in experiment.inputs.items():
-        unit = study.model.inputs[name].unit
-        lines.append((name, f"{value} {unit}" if isinstance(value, Prior) else f"{value:g} {unit}"))
+        if (spec := study.model.inputs.get(name)) and spec.is_internal:
+            continue
+        unit = spec.unit if spec else "m"
+        text = f"{value} {unit}" if isinstance(value, Prior) else f"{value:g} {unit}"
+        is_shared = isinstance(value, Prior) and name not in experiment.own
+        notes = ["shared"] * (is_shared and len(study.experiments) > 1) + ["assumed"] * (
+            name in study.assumed
+        )
+        lines.append((name, "; ".join([text.strip(), *notes])))
         if measured := experiment.measured.get(name):
             lines.append((f"{name}, measured", f"{measured.value:g} {unit}; {measured.error}"))
-    for name, sensor in experiment.sensors.items():
-        trace = experiment.readings[experiment.readings.sensor == name]
-        times, values = trace.time.values, trace.values
-        lines.append(
-            (
-                f"sensor {name}",
-                f"depth {sensor.depth:g} m; {trace.size} readings, {times.min():g} to "
-                f"{times.max():g} s, {values.min():g} to {values.max():g} "
-                f"{study.temperature_unit}; {sensor.error}",
-            )
-        )
+    for name, trace in experiment.traces.items():
+        sensor, values = experiment.sensors[name], trace.observed
+        parts = [f"depth {sensor.depth:g} m"] * (study.model.sensors is None)
+        times = f"{trace.time.min():g} to {trace.time.max():g} {study.time_unit}"
+        if values.notna().any():
+            span = f"{values.min():g} to {values.max():g} {study.temperature_unit}"
+            parts += [f"{len(trace)} readings, {times}, {span}", str(sensor.error)]
+            parts += [f"{trace.held_out.sum()} held out"] * bool(trace.held_out.any())
+        else:
+            parts.append(times)
+        lines.append((f"sensor {name}", "; ".join(parts)))
     return lines
 
 
 def describe(study: Study) -> str:
-    lines = [study.title, f"tolerance: {study.tolerance or 'none'}"]
-    for experiment in study.experiments:
-        lines += ["", f"{experiment.name} (from {experiment.source})"]
-        lines += [f"  {name}: {text}" for name, text in describe_experiment(study, experiment)]
-    return "\n".join(lines)
+    parts = {study.title: describe_model(study)}
+    parts |= {f"{each.name}:": describe_experiment(study, each) for each in study.conditions}
+    blocks = (
+        [title, *(f"  {name}: {text}" for name, text in lines)] for title, lines in parts.items()
+    )
+    return "\n\n".join([*map("\n".join, blocks), *(f"Note: {note}" for note in study.cautions)])

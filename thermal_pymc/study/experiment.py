@@ -2,20 +2,33 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 from thermal_pymc.errors import InputError, suggestion
+from thermal_pymc.forward import Case
 from thermal_pymc.study.measurement import Measurement, MeasurementError
 from thermal_pymc.study.priors import Prior
 
 
 @dataclass(frozen=True)
 class Sensor:
+    """`depth` is the sensor's nominal place in the model."""
+
     name: str
     depth: float
     error: MeasurementError
+
+    @property
+    def depth_input(self) -> str:
+        return depth_input(self.name)
+
+    def place(self, inputs: Mapping[str, Any]) -> Any:
+        return inputs.get(self.depth_input, self.depth)
 
 
 @dataclass(frozen=True)
@@ -27,7 +40,10 @@ class Reading:
 
 @dataclass(frozen=True)
 class Experiment:
-    """`readings` has one dimension, `reading`, with coordinates `sensor` and `time`."""
+    """`readings` has one dimension, `reading`, with coordinates `sensor` and `time`.
+
+    `own` names the inputs with priors whose values are this specimen's alone.
+    """
 
     name: str
     inputs: Mapping[str, float | Prior]
@@ -35,6 +51,32 @@ class Experiment:
     sensors: Mapping[str, Sensor]
     readings: xr.DataArray = field(repr=False)
     source: str
+    own: frozenset[str] = frozenset()
+    regime: str = "validation"
+
+    @property
+    def held_out(self) -> np.ndarray:
+        """Which readings a calibration does not see."""
+        if "held_out" in self.readings.coords:
+            return self.readings.held_out.values
+        return np.zeros(self.readings.size, bool)
+
+    @cached_property
+    def table(self) -> pd.DataFrame:
+        columns = {name: self.readings[name].values for name in ("sensor", "time")}
+        values = {"observed": self.readings.values, "held_out": self.held_out}
+        return pd.DataFrame({"experiment": self.name} | columns | values)
+
+    @cached_property
+    def traces(self) -> dict[str, pd.DataFrame]:
+        return dict(iter(self.table.groupby("sensor", sort=False)))
+
+    def case(self, inputs: Mapping[str, float] | None = None) -> Case:
+        """At `inputs`, by default the nominal ones. A long trace is thinned."""
+        inputs = self.nominal | dict(inputs or {})
+        times = [t.time.to_numpy()[thinned(len(t), 200)] for t in self.traces.values()]
+        places = [self.sensors[name].place(inputs) for name in self.traces]
+        return Case(inputs, np.repeat(places, list(map(len, times))), np.concatenate(times))
 
     @property
     def priors(self) -> dict[str, Prior]:
@@ -69,6 +111,16 @@ class Experiment:
             raise InputError(f"{place} has {len(found)} readings; choose one with time=")
         nearest = min(trace, key=lambda reading: abs(reading.time - time)).time
         raise InputError(f"{place} has no reading at {time:g} s; the nearest is at {nearest:g} s")
+
+
+def depth_input(sensor: str) -> str:
+    """The name of the input that an uncertain depth becomes."""
+    return "depth_" + sensor.replace("/", "\N{DIVISION SLASH}")
+
+
+def thinned(count: int, most: int) -> np.ndarray:
+    """Evenly spread indices, which include the first and the last."""
+    return np.linspace(0, count - 1, min(count, most)).round().astype(int)
 
 
 def nominal_inputs(

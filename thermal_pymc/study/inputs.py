@@ -7,7 +7,7 @@ import numpy as np
 
 from thermal_pymc.errors import InputError, at_place
 from thermal_pymc.forward import InputSpec
-from thermal_pymc.study.priors import Prior, make_prior
+from thermal_pymc.study.priors import Prior, prior_from_keys
 
 
 def parse_priors(written: Mapping[str, Any]) -> dict[str, float | Prior]:
@@ -25,7 +25,7 @@ def parse_priors(written: Mapping[str, Any]) -> dict[str, float | Prior]:
                 }
                 if entry.get("per_experiment"):
                     raise InputError("a simulator's parameters are shared; remove per_experiment")
-                entry = make_prior(entry["dist"], keys, InputSpec(""), False)
+                entry = prior_from_keys(keys | {"dist": entry["dist"]}, InputSpec(""))
             parsed[name] = entry if isinstance(entry, Prior) else _number(entry)
     return parsed
 

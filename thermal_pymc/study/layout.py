@@ -6,7 +6,8 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from thermal_pymc.data.table import Table
+from thermal_pymc.data.table import Table, label_of
+from thermal_pymc.data.traces import crossing
 from thermal_pymc.errors import InputError, suggestion
 from thermal_pymc.study.schema import ExperimentSection
 
@@ -14,19 +15,19 @@ from thermal_pymc.study.schema import ExperimentSection
 def specimens(table: Table, section: ExperimentSection) -> Iterator[tuple[str | None, Table]]:
     """The rows that `where` keeps, split by the `specimen` column if there is one."""
     for name, wanted in section.where.items():
-        labels = _labels(table, name)
-        if not (kept := labels == _label(wanted)).any():
-            remedy = suggestion(_label(wanted), labels.unique())
+        labels = table.labels(name)
+        if not (kept := labels == label_of(wanted)).any():
+            remedy = suggestion(label_of(wanted), labels.unique())
             raise InputError(f"{table.source} has no row with {name} = {wanted!r}; {remedy}")
         table = replace(table, frame=table.frame[kept])
     if section.specimen is None:
         yield None, table
         return
-    for label, frame in table.frame.groupby(_labels(table, section.specimen), sort=False):
+    for label, frame in table.frame.groupby(table.labels(section.specimen), sort=False):
         yield label, replace(table, frame=frame)
 
 
-def constant_in(table: Table, name: str, unit: str) -> float:
+def constant_in(table: Table, name: str, unit: str | None) -> float:
     """The one value that column `name` holds for this specimen."""
     values = table.numbers(name, unit).dropna().drop_duplicates()
     if values.empty:
@@ -40,29 +41,48 @@ def constant_in(table: Table, name: str, unit: str) -> float:
 
 
 def readings_in(
-    table: Table, section: ExperimentSection, depths: Mapping[str, float], unit: str
+    table: Table, section: ExperimentSection, depths: Mapping[str, float], unit: str, time_unit: str
 ) -> pd.DataFrame:
     """Columns sensor, depth, time and value, ordered by sensor and time, without empty cells."""
     if section.temperature is None:
         rows = _wide(table, section, depths, unit)
     else:
         rows = _long(table, section, depths, table.numbers(section.temperature, unit))
-    rows = rows.assign(time=table.numbers(section.time, "s")).dropna(subset="value")
+    rows = rows.assign(time=table.times(section.time, time_unit, section.start)).dropna(
+        subset="value"
+    )
     for name in depths or [section.temperature]:
         if rows.empty or (depths and name not in set(rows.sensor)):
             raise InputError(f"{table.source} has no readings for {name!r}; add some or remove it")
     for name in ("time", "depth"):
         if (empty := rows[name].isna()).any():
             raise InputError(f"{table.place(empty.idxmax())}: the {name} is empty; fill it in")
-    # A row written twice is one reading; two values for one instant are two tests run together.
+    return _distinct(rows, table, section).sort_values(["depth", "sensor", "time"], kind="stable")
+
+
+def aligned(rows: pd.DataFrame, sensor: str, level: float, source: str) -> pd.DataFrame:
+    """With the clock restarted where `sensor` first crosses `level`."""
+    trace = rows[rows.sensor == sensor].set_index("time").value.to_frame(sensor)
+    return rows.assign(time=rows.time - crossing(trace, sensor, level, source))
+
+
+def _distinct(rows: pd.DataFrame, table: Table, section: ExperimentSection) -> pd.DataFrame:
+    """A row written twice is one reading, and a clock too coarse for a few is averaged over.
+
+    Two values at most times are more likely two tests run together.
+    """
+    if not rows.duplicated(["sensor", "time"]).any():
+        return rows
     rows = rows.drop_duplicates()
-    if (clash := rows.duplicated(["sensor", "time"])).any():
+    clash = rows.duplicated(["sensor", "time"])
+    if section.repeated is None and clash.sum() > 0.25 * len(rows):
         row = rows[clash].iloc[0]
         raise InputError(
-            f"{table.place(row.name)}: a second, different reading of {row.sensor!r} at "
-            f"{row.time:g} s; remove it, or name the `specimen`, `depth` or `sensor` column"
+            f"{table.place(row.name)}: a second, different reading of {row.sensor!r} at time "
+            f"{row.time:g}; name the `specimen`, `depth` or `sensor` column, or if this is one "
+            'test add repeated = "average"'
         )
-    return rows.sort_values(["depth", "sensor", "time"])
+    return rows.assign(value=rows.groupby(["sensor", "time"]).value.transform("mean"))[~clash]
 
 
 def _wide(
@@ -73,10 +93,10 @@ def _wide(
     if not depths:
         raise InputError("no sensors; add one such as sensors.face = { depth = 0.0 }")
     traces = (
-        table.numbers(sensor.column or name, unit)
+        table.numbers(getattr(section.sensors.get(name), "column", None) or name, unit)
         .to_frame("value")
-        .assign(sensor=name, depth=depths[name])
-        for name, sensor in section.sensors.items()
+        .assign(sensor=name, depth=depth)
+        for name, depth in depths.items()
     )
     return pd.concat(traces)
 
@@ -88,7 +108,7 @@ def _long(
     if section.depth:
         rows["depth"] = table.numbers(section.depth, "m")
     if section.sensor:
-        rows["sensor"] = _labels(table, section.sensor)
+        rows["sensor"] = table.labels(section.sensor)
     elif section.depth:
         rows["sensor"] = rows.depth.map(lambda depth: f"{1000 * depth:.9g} mm")
         for name, depth in depths.items():
@@ -107,14 +127,3 @@ def _long(
     if (moved := rows.depth.notna() & ~np.isclose(rows.depth, expected, 1e-9, 0)).any():
         raise InputError(f"{table.place(moved.idxmax())}: this sensor has two depths; correct one")
     return rows
-
-
-def _labels(table: Table, name: str) -> pd.Series:
-    cells = table.frame[table.column(name)]
-    if (empty := cells.isna()).any():
-        raise InputError(f"{table.place(empty.idxmax())}: column {name!r} is empty; fill it in")
-    return cells.map(_label)
-
-
-def _label(cell: object) -> str:
-    return f"{cell:.15g}" if isinstance(cell, float) else str(cell)

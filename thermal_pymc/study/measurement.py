@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import log_ndtr
 
 from thermal_pymc.data.units import magnitude
-from thermal_pymc.errors import InputError
+from thermal_pymc.errors import InputError, at_place
 
 _NEGLIGIBLE_BIAS = 1e-4  # in standard deviations: below it the box is a point, to 1e-8
 _HALF_LOG_2PI = 0.5 * np.log(2 * np.pi)
@@ -35,7 +35,7 @@ class Size:
         return self.amount * abs(rise) if self.relative else self.amount
 
     def __str__(self) -> str:
-        return f"{100 * self.amount:g} % of the rise" if self.relative else f"{self.amount:g}"
+        return f"{100 * self.amount:.4g} % of the rise" if self.relative else f"{self.amount:.4g}"
 
 
 @dataclass(frozen=True)
@@ -49,6 +49,10 @@ class MeasurementError:
     bias: Size = Size()
     floor: float = 0.0
     origin: float = 0.0
+
+    @property
+    def is_stated(self) -> bool:
+        return bool(self.sigma.amount or self.floor)
 
     def noise(self, true: Any) -> Any:
         sigma = self.sigma.of(true - self.origin)
@@ -107,6 +111,8 @@ class MeasurementError:
         return np.clip((reading - true) / noise, -1e100, 1e100), box, noise
 
     def __str__(self) -> str:
+        if not self.is_stated:
+            return "noise to be calibrated"
         floor = f", floor {self.floor:g}" if self.floor else ""
         bias = f", bias ± {self.bias}" if self.bias.amount else ", no bias"
         return f"sigma {self.sigma}{floor}{bias}"
@@ -118,6 +124,14 @@ class Measurement:
 
     value: float
     error: MeasurementError
+
+
+def share_of(written: float | str, key: str) -> float:
+    with at_place(key):
+        size = Size.parse(written, "")
+        if not size.relative or not 1e-7 <= size.amount < 0.5:
+            raise InputError('write a small share of the rise, as in "0.1%"')
+    return size.amount
 
 
 def log_difference(larger: np.ndarray, smaller: np.ndarray) -> np.ndarray:

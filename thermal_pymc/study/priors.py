@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -10,10 +10,12 @@ import numpy as np
 from scipy import special, stats
 
 from thermal_pymc.data.units import magnitude
-from thermal_pymc.errors import InputError, suggestion
+from thermal_pymc.errors import InputError, at_place, suggestion
 from thermal_pymc.forward import InputSpec
 
 INF = math.inf
+_SCORES = np.linspace(-8, 8, 801)
+_WEIGHTS = np.exp(-0.5 * _SCORES**2)
 
 
 @dataclass(frozen=True)
@@ -74,13 +76,19 @@ _FAMILIES: dict[str, list[_Family]] = {
 
 @dataclass(frozen=True)
 class Prior:
-    """A PyMC distribution by name, cut to `lower` and `upper`."""
+    """A PyMC distribution by name, cut to `lower` and `upper`.
+
+    A population has priors on some parameters, in `hyper`. Its `parameters` then match the mean
+    and variance of a specimen drawn before anything is learnt.
+    """
 
     dist: str
     parameters: tuple[tuple[str, float], ...]
     lower: float = -INF
     upper: float = INF
     per_experiment: bool = False
+    hyper: tuple[tuple[str, "Prior"], ...] = ()
+    stated: tuple[tuple[str, float], ...] = ()
 
     @cached_property
     def uncut(self) -> Any:
@@ -92,8 +100,18 @@ class Prior:
     def mean(self) -> float:
         if self.share_within(self.lower, self.upper) > 1 - 1e-12:
             return float(self.uncut.mean())
-        scores = np.linspace(-8, 8, 801)
-        return float(np.average(self.at_scores(scores), weights=stats.norm.pdf(scores)))
+        return float(np.average(self.at_scores(_SCORES), weights=_WEIGHTS))
+
+    @cached_property
+    def sd(self) -> float:
+        return float(
+            np.average((self.at_scores(_SCORES) - self.mean) ** 2, weights=_WEIGHTS) ** 0.5
+        )
+
+    @property
+    def support(self) -> tuple[float, float]:
+        least, most = self.uncut.support()
+        return max(least, self.lower), min(most, self.upper)
 
     def share_within(self, lower: float, upper: float) -> float:
         if lower > self.uncut.median():
@@ -112,13 +130,48 @@ class Prior:
         return np.clip(values, lower, upper)
 
     def __str__(self) -> str:
-        text = f"{self.dist}({', '.join(f'{name}={value:g}' for name, value in self.parameters)})"
+        terms = {name: f"{name}={value:g}" for name, value in self.stated or self.parameters}
+        terms |= {name: f"{name} ~ {prior}" for name, prior in self.hyper}
+        text = (
+            f"{self.dist}({'; '.join(terms.values()) if self.hyper else ', '.join(terms.values())})"
+        )
         least, most = self.uncut.support()
         text += f", above {self.lower:g}" if self.lower > least else ""
         return text + (f", below {self.upper:g}" if self.upper < most else "")
 
 
-def make_prior(
+STANDARD_NORMAL = Prior("Normal", (("mu", 0.0), ("sigma", 1.0)))
+
+
+def prior_from_keys(keys: Mapping[str, Any], spec: InputSpec) -> Prior:
+    """A prior as written, where `mu` and `sigma` may have priors of their own."""
+    written = dict(keys)
+    dist, per_experiment = written.pop("dist"), written.pop("per_experiment", False)
+    nested = {name: value for name, value in written.items() if isinstance(value, Mapping)}
+    if not nested:
+        return _make_prior(dist, written, spec, per_experiment)
+    if dist not in ("Normal", "LogNormal") or not nested.keys() <= {"mu", "sigma"}:
+        raise InputError("only mu and sigma of a Normal or LogNormal can have priors")
+    if not per_experiment:
+        raise InputError("priors on mu or sigma describe a population; add per_experiment = true")
+    plain = InputSpec("") if dist == "LogNormal" else spec
+    specs = {"mu": plain, "sigma": InputSpec(plain.unit.replace("deg", "delta_deg"), 0.0)}
+    hyper = {}
+    for name, value in nested.items():
+        with at_place(name):
+            hyper[name] = prior_from_keys(value, specs[name])
+    prior = _make_prior(dist, written | {n: p.mean for n, p in hyper.items()}, spec, True)
+    mu, sigma = dict(prior.parameters).values()
+    spread = math.hypot(sigma, *(each.sd for each in hyper.values()))
+    return replace(
+        prior,
+        parameters=(("mu", mu), ("sigma", spread)),
+        hyper=tuple(hyper.items()),
+        stated=prior.parameters,
+    )
+
+
+def _make_prior(
     dist: str, written: Mapping[str, float | str], spec: InputSpec, per_experiment: bool
 ) -> Prior:
     """Check a prior as written in a study, convert its units and cut it to the physical range."""
@@ -140,15 +193,15 @@ def make_prior(
         dist="Normal" if dist == "TruncatedNormal" else dist,
         parameters=tuple((name, values[name]) for name in family.parameters),
         lower=max(cuts.get("lower", -INF), spec.lower),
-        upper=cuts.get("upper", INF),
+        upper=min(cuts.get("upper", INF), spec.upper),
         per_experiment=per_experiment,
     )
     with np.errstate(all="ignore"):
         if (dist == "Gamma" and values.get("mu", 1) <= 0) or not np.isfinite(prior.uncut.mean()):
             hint = "; its mu and sigma are those of the logarithm" if dist == "LogNormal" else ""
             raise InputError(f"{dist} has no finite mean with these parameters; correct them{hint}")
-    written_share = prior.share_within(cuts.get("lower", -INF), prior.upper)
-    if not prior.share_within(prior.lower, prior.upper) >= max(0.5 * written_share, 1e-12):
+    written_share = prior.share_within(cuts.get("lower", -INF), cuts.get("upper", INF))
+    if not prior.share_within(prior.lower, prior.upper) >= max(0.499 * written_share, 1e-12):
         raise InputError(
             f"most of this prior lies outside {prior.lower:g} to {prior.upper:g}, the allowed "
             "range; check its sign and unit"

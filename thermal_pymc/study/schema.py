@@ -1,54 +1,42 @@
 """The keys of a study, as written. `study.py` gives them their meaning."""
 
+import re
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import pandas as pd
-from pydantic import (
-    BaseModel,
-    ConfigDict,
-    Discriminator,
-    Field,
-    PlainValidator,
-    Tag,
-    ValidationError,
-    model_validator,
-)
+from pydantic import ConfigDict, Discriminator, Field, Tag, ValidationError
 
 from thermal_pymc.errors import InputError, suggestion
+from thermal_pymc.study.model_schema import Model
+from thermal_pymc.study.section import Quantity, Section, number_or
+
+BLANK = "FILL IN"
 
 
-def _number_or_text(value: Any) -> float | str:
-    if isinstance(value, str):
-        return value
-    if pd.api.types.is_bool(value) or not pd.api.types.is_number(value) or not abs(value) < 1e300:
-        raise ValueError(f'{value!r} is not a finite number; write one, or a string like "25 mm"')
-    return float(value)
-
-
-Quantity = Annotated[float | str, PlainValidator(_number_or_text)]
-
-
-class Section(BaseModel):
-    model_config = ConfigDict(arbitrary_types_allowed=True, coerce_numbers_to_str=True)
-
-    @model_validator(mode="before")
-    @classmethod
-    def _known_keys_only(cls, written: Any) -> Any:
-        if isinstance(written, dict) and cls.model_config.get("extra") != "allow":
-            keys = [field.alias or name for name, field in cls.model_fields.items()]
-            for key in written:
-                if key not in keys:
-                    raise ValueError(f"unknown key {key!r}; {suggestion(key, keys)}")
-        return written
-
-
-class PriorSection(Section):
+class HyperpriorSection(Section):
     model_config = ConfigDict(extra="allow")
     __pydantic_extra__: dict[str, Quantity]
 
     dist: str
+
+
+if TYPE_CHECKING:
+    Parameter = float | str | HyperpriorSection
+else:
+    Parameter = number_or(HyperpriorSection)
+
+
+class PriorSection(Section):
+    model_config = ConfigDict(extra="allow")
+    __pydantic_extra__: dict[str, Parameter]
+
+    dist: str
     per_experiment: bool = False
+
+    def written(self) -> dict[str, Any]:
+        return {key: dict(v) if isinstance(v, Section) else v for key, v in self}
 
 
 class FromColumn(Section):
@@ -61,15 +49,17 @@ def _kind_of_input(value: Any) -> str:
     return "<number>"
 
 
-_Number = Annotated[Quantity, Tag("<number>")]
-_Column = Annotated[FromColumn, Tag("<column>")]
 Input = Annotated[
-    _Number | _Column | Annotated[PriorSection, Tag("<prior>")], Discriminator(_kind_of_input)
+    Annotated[Quantity, Tag("<number>")]
+    | Annotated[FromColumn, Tag("<column>")]
+    | Annotated[PriorSection, Tag("<prior>")],
+    Discriminator(_kind_of_input),
 ]
-Value = Annotated[
-    _Number | _Column,
-    Discriminator(lambda value: "<column>" if isinstance(value, dict) else "<number>"),
-]
+if TYPE_CHECKING:
+    Value = float | str | FromColumn
+    Depth = float | str | PriorSection
+else:
+    Value, Depth = number_or(FromColumn), number_or(PriorSection)
 
 
 class ErrorSection(Section):
@@ -85,16 +75,22 @@ class MeasuredSection(Section):
 
 
 class SensorSection(Section):
-    depth: Quantity
+    depth: Depth | None = None
     column: str | None = None
     error: ErrorSection | None = None
 
 
-class ExperimentSection(Section):
-    name: str | None = None
+class TableSection(Section):
     file: Path | None = None
     data: pd.DataFrame | None = None
+
+
+class ExperimentSection(TableSection):
+    name: str | None = None
+    regime: Literal["validation", "application"] = "validation"
     time: str = "time"
+    start: Any = None
+    repeated: Literal["average"] | None = None
     temperature: str | None = None
     depth: str | None = None
     sensor: str | None = None
@@ -106,46 +102,99 @@ class ExperimentSection(Section):
     error: ErrorSection | None = None
 
 
-class ModelSection(Section):
-    kind: Literal["slab"]
+class MaterialSection(TableSection):
+    temperature: str = "temperature"
+    columns: dict[str, str] = Field(min_length=1)
+    sigma: dict[str, Quantity] = {}
+    layer: int = Field(default=1, ge=1)
+
+
+class JointSection(Section):
+    discrepancy: Quantity
 
 
 class ValidateSection(Section):
     tolerance: Quantity | None = None
+    times: list[Quantity] | None = None
     networks: int = Field(default=3, ge=0)
+    joint: JointSection | None = None
+
+
+class HoldOutSection(Section):
+    after: Quantity | None = None
+    sensors: list[str] = []
+    experiments: list[str] = []
+
+
+class CalibrateSection(Section):
+    likelihood: Literal["latent", "independent", "bias", "diagonal"] | None = None
+    hold_out: HoldOutSection | None = None
+    level: float = Field(default=0.95, gt=0, lt=1)
+
+
+class ComplianceSection(Section):
+    limit: Quantity
+    time: Quantity | None = None
+    peak_until: Quantity | None = None
+    depth: Quantity | None = None
+    sensor: str | None = None
+    requirement: float | None = Field(default=None, gt=0, lt=1)
+    inputs: dict[str, Input] = {}
+
+
+class RivalSection(Section):
+    name: str
+    model: Model
+    inputs: dict[str, Input] = {}
 
 
 class SamplerSection(Section):
-    method: Literal["metropolis", "nuts", "slice", "smc", "isa", "iisga"] = "iisga"
+    method: Literal["metropolis", "nuts", "slice", "smc", "isa", "iisga", "nested"] | None = None
     draws: int | None = Field(default=None, ge=10)
     chains: int = Field(default=4, ge=1)
     random_seed: int | None = Field(default=None, ge=0, lt=2**63)
-
-    def options(self, seed: int) -> dict[str, Any]:
-        return self.model_dump() | {"random_seed": seed}
 
 
 class StudySection(Section):
     title: str = "Untitled study"
     notes: str = ""
     temperature_unit: Literal["degC", "K", "degF"] = "degC"
-    model: ModelSection
+    model: Model
     inputs: dict[str, Input] = {}
-    experiments: list[ExperimentSection] = Field(min_length=1)
-    validation: ValidateSection = Field(default=ValidateSection(), alias="validate")
+    experiments: list[ExperimentSection] = []
+    materials: list[MaterialSection] = []
+    rivals: list[RivalSection] = []
+    validation: ValidateSection | None = Field(default=None, alias="validate")
+    calibrate: CalibrateSection | None = None
+    compliance: ComplianceSection | None = None
     sampler: SamplerSection = SamplerSection()
+
+
+def _blanks(written: Any, place: str) -> Iterator[str]:
+    if isinstance(written, dict):
+        for key, value in written.items():
+            yield from _blanks(value, f"{place}.{key}".lstrip("."))
+    elif isinstance(written, list):
+        for index, value in enumerate(written):
+            yield from _blanks(value, f"{place}[{index}]")
+    elif isinstance(written, str) and written == BLANK:
+        yield place
 
 
 def parse_study(written: dict[str, Any]) -> StudySection:
     """Check the keys and types of a study, and report the first fault on one line."""
+    if blanks := list(_blanks(written, "")):
+        others = f", and {len(blanks) - 1} more" * (len(blanks) > 1)
+        raise InputError(f'{blanks[0]}: is still "{BLANK}"{others}; state your own value')
     try:
         return StudySection.model_validate(written)
     except ValidationError as error:
         fault = error.errors()[0]
-    steps = [step for step in fault["loc"] if step not in {"<number>", "<column>", "<prior>"}]
+    steps = [step for step in fault["loc"] if not re.fullmatch("<[a-z]+>", str(step))]
     place = "".join(f"[{s}]" if isinstance(s, int) else f".{s}" for s in steps).lstrip(".")
     if fault["type"] == "missing":
-        given = [key for key in fault["input"] if suggestion(key, steps[-1:]).startswith("did")]
+        written = fault["input"] if isinstance(fault["input"], dict) else {}
+        given = [key for key in written if suggestion(key, steps[-1:]).startswith("did")]
         message = "is missing; " + (f"is {given[0]!r} a misspelling of it?" if given else "add it")
     elif fault["type"] == "value_error":
         message = str(fault["ctx"]["error"])

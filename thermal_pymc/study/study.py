@@ -2,28 +2,26 @@
 
 import tomllib
 from collections import Counter
-from collections.abc import Iterator, Mapping
 from numbers import Integral
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-import pandas as pd
-import xarray as xr
-
-from thermal_pymc.data.table import Table, load_table, table_from_frame
 from thermal_pymc.data.text import read_text
-from thermal_pymc.data.units import DEGREES_PER_KELVIN, magnitude
+from thermal_pymc.data.units import magnitude
 from thermal_pymc.errors import InputError, at_place, suggestion
-from thermal_pymc.forward import ForwardModel, InputSpec
+from thermal_pymc.forward import ForwardModel
+from thermal_pymc.physics.battery import Battery
+from thermal_pymc.physics.description import SCALES
 from thermal_pymc.physics.models import Slab
-from thermal_pymc.study import layout, schema
-from thermal_pymc.study.experiment import Experiment, Sensor, nominal_inputs
-from thermal_pymc.study.measurement import Measurement, MeasurementError, Size
-from thermal_pymc.study.priors import Prior, make_prior
+from thermal_pymc.study import model_schema, questions, schema
+from thermal_pymc.study.experiment import Experiment
+from thermal_pymc.study.measurement import Size, share_of
+from thermal_pymc.study.simulator import Simulator
+from thermal_pymc.study.specimens import Reader
+from thermal_pymc.study.wall import WallBuilder
 
-_ABSOLUTE_ZERO = {"degC": -273.15, "K": 0.0, "degF": -459.67}
+MOST_READINGS = 20_000_000
 
 
 class Study:
@@ -33,21 +31,37 @@ class Study:
     """
 
     def __init__(self, folder: str | PathLike[str] = ".", /, **keys: Any) -> None:
-        written = schema.parse_study(keys)
-        self.title = written.title
-        self.notes = written.notes
-        self.temperature_unit = unit = written.temperature_unit
-        self.model: ForwardModel = Slab(unit, DEGREES_PER_KELVIN[unit])
+        self.keys = written = schema.parse_study(keys)
+        self.folder, self.title, self.notes = Path(folder), written.title, written.notes
+        self.text = ""
+        self.temperature_unit: str = (
+            getattr(written.model, "unit", None) or written.temperature_unit
+        )
+        self.time_unit: str = getattr(written.model, "time_unit", "s")
         self.sampler = written.sampler
-        self.networks = written.validation.networks
-        self.tolerance = self._tolerance(written.validation.tolerance)
-        self.files: list[Path] = []
-        self.experiments: list[Experiment] = []
-        for index, section in enumerate(written.experiments):
-            self.experiments += self._experiments(index, section, written.inputs, Path(folder))
-        name, count = Counter(e.name for e in self.experiments).most_common(1)[0]
-        if count > 1:
-            raise InputError(f"experiments: {count} are named {name!r}; give each its own name")
+        # Work that several questions share, such as the model on its mesh.
+        self.built: dict[str, Any] = {}
+        walls = WallBuilder(SCALES[written.temperature_unit], self.folder)
+        with at_place("model"):
+            self.model = self._model(written.model, walls)
+        reader = Reader(
+            self.model, written.inputs, self.temperature_unit, self.time_unit, self.folder
+        )
+        self.experiments = self._experiments(reader)
+        self.materials: list[questions.MaterialTests] = []
+        for index, section in enumerate(written.materials):
+            with at_place(f"materials[{index}]"):
+                self.materials += questions.material_tests(reader, section)
+        self.requirement = written.compliance and questions.requirement(reader, written.compliance)
+        if not self.experiments and not self.requirement:
+            raise InputError("experiments: is missing; add one, or ask for `compliance` alone")
+        self.assumed, self.cautions = list(reader.assumed), reader.cautions
+        self.files = [*getattr(self.model, "files", ()), *walls.record_ends, *reader.files]
+        self._check_records(walls.record_ends)
+        self._read_validation(written.validation or schema.ValidateSection())
+        self.rivals = {
+            rival.name: self._rival(rival, keys, i) for i, rival in enumerate(written.rivals)
+        }
 
     def experiment(self, which: int | str) -> Experiment:
         """An experiment by name, or by position from zero."""
@@ -58,165 +72,112 @@ class Study:
             raise InputError(f"there is no experiment {which!r}; {suggestion(which, by_name)}")
         return by_name[str(which)]
 
+    @property
+    def conditions(self) -> list[Experiment]:
+        """The experiments, then the conditions of the requirement if there is one."""
+        return self.experiments + ([self.requirement.conditions] if self.requirement else [])
+
+    @property
+    def questions(self) -> list[str]:
+        """What `run` answers. A study that asks nothing gets what suits its model."""
+        keys, is_cheap = self.keys, self.model.is_closed_form and not self.keys.model.surrogate
+        asked = {
+            "validation": bool(self.times) or (is_cheap and self.times is None and keys.validation),
+            "joint": self.joint,
+            "rivals": self.rivals,
+            "calibration": keys.calibrate
+            or (self.requirement and (self.experiments or self.materials)),
+            "compliance": self.requirement,
+        }
+        return [name for name, is_asked in asked.items() if is_asked] or [
+            "validation" if is_cheap else "calibration"
+        ]
+
     def __repr__(self) -> str:
         readings = sum(experiment.readings.size for experiment in self.experiments)
         return f"<Study {self.title!r}: {len(self.experiments)} experiments, {readings} readings>"
 
-    def _tolerance(self, written: float | str | None) -> Size | None:
-        if written is None:
-            return None
-        with at_place("validate.tolerance"):
-            size = Size.parse(written, self.temperature_unit)
-            if not size.amount:
-                raise InputError("must be positive; leave it out for the point factor alone")
-        return size
+    def _model(self, keys: model_schema.ModelSection, walls: WallBuilder) -> ForwardModel:
+        scale = SCALES[self.keys.temperature_unit]
+        if isinstance(keys, model_schema.WallSection):
+            return walls.build(keys)
+        if isinstance(keys, model_schema.BatterySection):
+            return Battery(scale=scale, tolerance=share_of(keys.tolerance, "tolerance"))
+        if isinstance(keys, model_schema.SimulatorSection):
+            sections = self.keys.experiments
+            inputs = {**self.keys.inputs, **{k: 0 for section in sections for k in section.inputs}}
+            sensors = {name: 0 for section in sections for name in section.sensors}
+            return Simulator(keys, self.folder, list(inputs), list(sensors))
+        return Slab(scale)
 
-    def _experiments(
-        self, index: int, section: schema.ExperimentSection, common: Mapping[str, Any], folder: Path
-    ) -> Iterator[Experiment]:
-        place = f"experiments[{index}]"
-        with at_place(place):
-            if section.file is not None and section.data is None:
-                self.files.append(folder / section.file.expanduser())
-                whole = load_table(self.files[-1])
-            elif section.data is not None and section.file is None:
-                whole = table_from_frame(section.data)
-            else:
-                raise InputError("give either `file` or, from Python, `data`")
-            tables = list(layout.specimens(whole, section))
-        name = section.name or f"experiment {index + 1}"
-        written = {key: (f"inputs.{key}", value) for key, value in common.items()}
-        written |= {key: (f"{place}.inputs.{key}", value) for key, value in section.inputs.items()}
-        for specimen, table in tables:
-            inputs = self._inputs(written, table, place)
-            measured = {}
-            for key, entry in section.measured.items():
-                with at_place(f"{place}.measured.{key}"):
-                    measured[key] = self._measurement(key, entry, inputs, table)
-            sensors, rows = self._sensors(section, nominal_inputs(inputs, measured), table, place)
-            coords = {key: ("reading", rows[key].to_numpy()) for key in ("sensor", "time")}
-            yield Experiment(
-                name if specimen is None else f"{name}, {section.specimen} {specimen}",
-                inputs,
-                measured,
-                sensors,
-                xr.DataArray(rows["value"].to_numpy(), dims="reading", coords=coords),
-                Path(table.source).name,
+    def _experiments(self, reader: Reader) -> list[Experiment]:
+        experiments = [
+            experiment
+            for index, section in enumerate(self.keys.experiments)
+            for experiment in reader.experiments(index, section)
+        ]
+        for name, count in Counter(e.name for e in experiments).most_common(1):
+            if count > 1:
+                raise InputError(f"experiments: {count} are named {name!r}; give each its own name")
+        if (total := sum(e.readings.size for e in experiments)) > MOST_READINGS:
+            raise InputError(
+                f"{total:,} readings are over the limit of {MOST_READINGS:,}; thin them"
             )
+        if self.keys.calibrate and (hold_out := self.keys.calibrate.hold_out):
+            with at_place("calibrate.hold_out"):
+                return questions.with_hold_out(experiments, hold_out, self.time_unit)
+        return experiments
 
-    def _spec(self, name: str) -> InputSpec:
-        if name not in self.model.inputs:
-            raise InputError(f"unknown input {name!r}; {suggestion(name, self.model.inputs)}")
-        return self.model.inputs[name]
-
-    def _inputs(
-        self, written: Mapping[str, tuple[str, Any]], table: Table, place: str
-    ) -> dict[str, float | Prior]:
-        inputs: dict[str, float | Prior] = {}
-        for name, (where, value) in written.items():
-            with at_place(where):
-                spec = self._spec(name)
-                if isinstance(value, schema.PriorSection):
-                    parameters = value.model_extra or {}
-                    inputs[name] = make_prior(value.dist, parameters, spec, value.per_experiment)
-                else:
-                    inputs[name] = _known(value, spec, table)
-        if missing := [name for name in self.model.inputs if name not in inputs]:
-            raise InputError(f"{place}: no value for {', '.join(missing)}; add it under `inputs`")
-        return {name: inputs[name] for name in self.model.inputs}
-
-    def _measurement(
-        self, name: str, entry: schema.MeasuredSection, inputs: Mapping[str, Any], table: Table
-    ) -> Measurement:
-        spec = self._spec(name)
-        if not isinstance(prior := inputs[name], Prior):
-            raise InputError(f"{name} is given as known; give it a prior, or drop the measurement")
-        value = _known(entry.value, spec, table)
-        sigma, bias = (Size(Size.parse(s, spec.unit).of(value)) for s in (entry.sigma, entry.bias))
-        if not sigma.amount:
-            raise InputError("sigma must be positive; an exact value belongs under `inputs`")
-        least, most = prior.at_scores(np.array([-20.0, 20.0]))
-        if not least - (slack := bias.amount + 6 * sigma.amount) < value < most + slack:
-            raise InputError(f"{value:g} is impossible under its prior, {prior}; check the units")
-        return Measurement(value, MeasurementError(sigma, bias))
-
-    def _sensors(
-        self,
-        section: schema.ExperimentSection,
-        nominal: Mapping[str, float],
-        table: Table,
-        place: str,
-    ) -> tuple[dict[str, Sensor], pd.DataFrame]:
-        depths = {}
-        for name, entry in section.sensors.items():
-            with at_place(f"{place}.sensors.{name}.depth"):
-                depths[name] = magnitude(entry.depth, "m")
-        with at_place(place):
-            rows = layout.readings_in(table, section, depths, self.temperature_unit)
-            self._check_plausible(rows, nominal["initial"], table)
-        sensors = {}
-        deepest = self.model.deepest(nominal)
-        for name, depth in rows.groupby("sensor", sort=False).depth.first().items():
-            if not 0 <= depth <= deepest * (1 + 1e-9):
+    def _check_records(self, ends: dict[Path, float]) -> None:
+        last = max(float(experiment.readings.time.max()) for experiment in self.conditions)
+        for path, end in ends.items():
+            if end < 0.99 * last:
                 raise InputError(
-                    f"{place}.sensors.{name}: depth {depth:g} m is outside the specimen, which is "
-                    f'{deepest:g} m thick; give metres, or a unit as in "9.5 mm"'
+                    f"{path} ends at {end:g} s, but the study runs to {last:g} s; extend it, or "
+                    "check its unit of time"
                 )
-            own = section.sensors[name].error if name in section.sensors else None
-            with at_place(f"{place}.sensors.{name}.error" if own else f"{place}.error"):
-                error = self._error(own or section.error, nominal["initial"])
-            sensors[name] = Sensor(name, min(depth, deepest), error)
-        return sensors, rows
 
-    def _error(self, written: schema.ErrorSection | None, initial: float) -> MeasurementError:
-        if written is None:
-            raise InputError("is missing; state the sensors' error, as in error = { sigma = 0.5 }")
-        sigma, bias, floor = (
-            Size.parse(size, self.temperature_unit)
-            for size in (written.sigma, written.bias, written.floor)
-        )
-        if floor.relative:
-            raise InputError("floor must be in degrees, not a share")
-        if not (sigma.amount or floor.amount):
-            raise InputError("sigma or floor must be positive")
-        return MeasurementError(sigma, bias, floor.amount, initial)
+    def _read_validation(self, keys: schema.ValidateSection) -> None:
+        def size(key: str, written: float | str) -> Size:
+            with at_place(f"validate.{key}"):
+                if not (parsed := Size.parse(written, self.temperature_unit)).amount:
+                    raise InputError("must be positive; leave it out if it is not wanted")
+            return parsed
 
-    def _check_plausible(self, rows: pd.DataFrame, initial: float, table: Table) -> None:
-        unit = self.temperature_unit
-        frozen = rows.value < _ABSOLUTE_ZERO[unit]
-        if frozen.any():
-            raise InputError(
-                f"{table.place(frozen.idxmax())}: {rows.value[frozen].iloc[0]:g} {unit} is below "
-                "absolute zero; if it marks a missing reading, leave the cell empty"
+        self.networks = keys.networks
+        self.tolerance = None if keys.tolerance is None else size("tolerance", keys.tolerance)
+        self.joint = keys.joint and size("joint.discrepancy", keys.joint.discrepancy)
+        self.times = keys.times and [magnitude(time, self.time_unit) for time in keys.times]
+        if not self.experiments and (self.keys.validation or self.keys.rivals):
+            raise InputError("there is nothing to validate against; add `experiments`")
+
+    def _rival(self, rival: schema.RivalSection, keys: dict[str, Any], index: int) -> "Study":
+        """It takes the study's inputs that its own model has a use for."""
+        written = keys["rivals"][index]
+        with at_place(f"rivals[{index}]"):
+            if [other.name for other in self.keys.rivals].count(rival.name) > 1:
+                raise InputError("give each rival its own name")
+            walls = WallBuilder(SCALES[self.keys.temperature_unit], self.folder)
+            used = self._model(rival.model, walls).inputs
+            common = {name: value for name, value in keys.get("inputs", {}).items() if name in used}
+            changed = {"title": rival.name, "model": written["model"], "rivals": []}
+            study = Study(
+                self.folder, **keys | changed | {"inputs": common | written.get("inputs", {})}
             )
-        before = rows[rows.time < 0] if (rows.time < 0).any() else rows[rows.time == 0]
-        if abs((start := before.value.median()) - initial) > 30 * DEGREES_PER_KELVIN[unit]:
-            raise InputError(
-                f"{table.place(before.index[0])}: the test starts at {start:g} but `initial` is "
-                f"{initial:g} {unit}; correct `initial` or `temperature_unit`, or put the "
-                'readings\' unit in their header, as in "face (K)"'
-            )
+        self.files += study.files
+        return study
 
 
 def load_study(path: str | PathLike[str]) -> Study:
     """Read a study file and the tables that it names. Raises `InputError` on the first fault."""
     path = Path(path)
-    text = read_text(path)
+    text = "\n".join(read_text(path).splitlines())
     with at_place(str(path)):
         try:
-            keys = tomllib.loads("\n".join(text.splitlines()))
+            keys = tomllib.loads(text)
         except tomllib.TOMLDecodeError as error:
             raise InputError(f"not valid TOML: {error}") from None
         study = Study(path.parent, **keys)
     study.files.insert(0, path)
+    study.text = text
     return study
-
-
-def _known(written: float | str | schema.FromColumn, spec: InputSpec, table: Table) -> float:
-    if isinstance(written, schema.FromColumn):
-        value = layout.constant_in(table, written.column, spec.unit)
-    else:
-        value = magnitude(written, spec.unit)
-    if value <= spec.lower:
-        raise InputError(f"must be greater than {spec.lower:g}, not {value:g}")
-    return value

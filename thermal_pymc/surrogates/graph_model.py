@@ -39,7 +39,7 @@ def graph_model(
     time: Sequence[float] | np.ndarray | None = None,
     sensors: Sequence[str] | None = None,
 ) -> GraphModel:
-    """Wrap `function(**inputs)`, which gives a graph of times or of sensors × times, for calibration.
+    """Wrap `function(**inputs)`, a graph of times or of sensors × times, for calibration.
 
     `priors` has an entry for every input; give a test setting its range.
     """

@@ -114,7 +114,7 @@ def explained_variance(
     whiteners: np.ndarray,
     is_matern: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """|k(point, centres) @ whiteners[k]|², which a process's variance falls by, and its gradient."""
+    """|k(point, centres) @ whiteners[k]|², the fall in a process's variance, and its gradient."""
     centres = np.ascontiguousarray(centres)
     width, count = centres.shape
     values = np.empty((len(points), len(rates)))

@@ -55,7 +55,7 @@ class PolynomialChaos(Regressor):
         legendre = [pt.ones_like(points), points]
         for n in range(1, degree):
             legendre.append(((2 * n + 1) * points * legendre[n] - n * legendre[n - 1]) / (n + 1))
-        # Slot s of a term is its s-th input with a power, picked out by a product with a 0/1 matrix.
+        # Slot s of a term is its s-th input with a power, picked by a product with a 0/1 matrix.
         order = np.argsort(powers == 0, axis=1, kind="stable")
         terms = np.ones((1, len(powers)))
         for slot in order.T[: max(int((powers > 0).sum(1).max(initial=0)), 1)]:
@@ -114,5 +114,5 @@ class NeuralNetwork(Regressor):
         }
 
     def mean(self, arrays: Arrays, points: TensorVariable) -> TensorVariable:
-        units = pt.tanh(points @ np.hstack(arrays["hidden"]) + arrays["offsets"].ravel())
+        units = pt.tanh(points @ np.hstack(list(arrays["hidden"])) + arrays["offsets"].ravel())
         return units @ block_diag(*arrays["weights"]).T + arrays["intercept"]

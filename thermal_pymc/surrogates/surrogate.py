@@ -88,10 +88,13 @@ class Surrogate(Emulator):
 
     def predict(self, inputs: Any) -> xr.Dataset:
         """`mean` and `sd` of the outputs, for points given as the runs' inputs were."""
-        mean, sd = self.in_batches(self._predict, self.points(inputs))
+        mean, sd = self.moments(self.points(inputs))
         return xr.Dataset(
             {"mean": self.layout.unstack(mean, "run"), "sd": self.layout.unstack(sd, "run")}
         )
+
+    def moments(self, points: np.ndarray) -> list[np.ndarray]:
+        return self.in_batches(self._predict, points)
 
     def latent_values(self, points: np.ndarray) -> list[np.ndarray]:
         return self.in_batches(self._latent, points)

@@ -1,24 +1,31 @@
 """A study from its file to its report."""
 
-import hashlib
+import json
 import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
+import joblib
 import pandas as pd
 
-from thermal_pymc.assessment.from_draws import bayes_factor
-from thermal_pymc.errors import ConvergenceWarning, InputError
-from thermal_pymc.networks.belief import network
-from thermal_pymc.reporting.findings import validation_findings
-from thermal_pymc.reporting.report import render_report
-from thermal_pymc.results.provenance import FORMAT_VERSION, Seed, provenance
-from thermal_pymc.results.stack import Result, groups_of
+from thermal_pymc.progress import progress_bar
+from thermal_pymc.reporting.page import render_report
+from thermal_pymc.results import folder
+from thermal_pymc.results.provenance import FORMAT_VERSION, Seed, provenance, versions
 from thermal_pymc.study.study import Study, load_study
-from thermal_pymc.workflow import output
-from thermal_pymc.workflow.sampling import sample_until_converged
-from thermal_pymc.workflow.validate import study_seed, validate
+from thermal_pymc.surrogates.from_study import prepared
+from thermal_pymc.workflow.answer_validation import answer_validation
+from thermal_pymc.workflow.answers import SHARED, Answer, Sitting, answer_rivals
+from thermal_pymc.workflow.sampling import study_seed
+
+# In the order of the report.
+_QUESTIONS: dict[str, Callable[[Sitting], Answer]] = SHARED | {
+    "rivals": answer_rivals,
+    "validation": answer_validation,
+}
 
 
 def run(
@@ -29,77 +36,74 @@ def run(
     overwrite: bool = False,
     progressbar: bool = True,
 ) -> dict[str, Any]:
-    """Answer a study's questions, write the results to the folder `out` and return the summary."""
+    """Answer a study's questions, write the results to the folder `out` and return the summary.
+
+    A run that was interrupted goes on from where it stopped, if the study is unchanged.
+    """
     study = study if isinstance(study, Study) else load_study(study)
-    out = Path(out)
-    output.check_destination(out, overwrite)
-    seed = study_seed(study, random_seed)
-    inputs = [
-        {"name": file.name, "sha256": hashlib.sha256(file.read_bytes()).hexdigest()}
-        for file in dict.fromkeys(study.files)
-    ]
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", ConvergenceWarning)
-        table = validate(study, random_seed=seed, progressbar=progressbar)
-        runs, networks = {}, []
-        for number, row in enumerate(_least_expected(table, study.networks).itertuples(), start=1):
-            model = network(study, row.experiment, row.sensor, row.time)
-            name = f"network-{number}.nc"
-            runs[name] = sample_until_converged(
-                model, **study.sampler.options(seed + number), progressbar=progressbar
-            )
-            networks.append(_network_entry(row, name, runs[name]))
+    folder.check_destination(out := Path(out), overwrite)
+    inputs = [{"name": f.name, "sha256": folder.digest(f)} for f in dict.fromkeys(study.files)]
+    with _collected_warnings() as cautions:
+        models = [prepared(s, out, progressbar).model for s in (study, *study.rivals.values())]
+    # A simulator's outputs stand for its code, which the files may not cover.
+    outputs = [getattr(getattr(model, "emulator", None), "envelope", None) for model in models]
+    written = folder.plain(study.keys.model_dump(by_alias=True, exclude_defaults=True))
+    asked = study_seed(study, random_seed) if random_seed is not None else None
+    identity = joblib.hash([json.dumps(written), inputs, outputs, asked, versions()])
+    workspace = folder.Workspace(out, identity)
+    seed = workspace.once("seed", lambda: study_seed(study, asked))
+    sitting, answers = Sitting(study, seed, workspace.path, progressbar), []
 
-    failures = [f"{e['file']} has {e['convergence']}." for e in networks if not e["converged"]]
-    if not table.converged.all():
-        failures.append(f"The factors of {(~table.converged).sum()} readings have not converged.")
+    def answered(question: str) -> dict[str, Any]:
+        with _collected_warnings() as said:
+            answer = _QUESTIONS[question](sitting)
+        return vars(answer) | {"warnings": said}
+
+    for question in (name for name in _QUESTIONS if name in study.questions):
+        with progress_bar(question.capitalize(), None, progressbar):
+            answers.append(workspace.once(question, lambda name=question: answered(name)))  # type: ignore[misc]
+    failures = [failure for answer in answers for failure in answer["failures"]]
     refusal = ["This run has not converged, so it gives no verdict.", *failures]
-    summary = output.plain(
-        {
-            "format_version": FORMAT_VERSION,
-            "title": study.title,
-            "notes": study.notes,
-            "converged": not failures,
-            "findings": refusal if failures else validation_findings(table),
-            "temperature_unit": study.temperature_unit,
-            "validation": table.to_dict("records"),
-            "networks": networks,
-            "inputs": inputs,
-            "provenance": provenance(seed),
-        }
+    summary = {
+        "format_version": FORMAT_VERSION,
+        "title": study.title,
+        "notes": study.notes,
+        "converged": not failures,
+        "findings": refusal if failures else [f for answer in answers for f in answer["findings"]],
+        "warnings": list(
+            dict.fromkeys(study.cautions + cautions + [w for a in answers for w in a["warnings"]])
+        ),
+        "temperature_unit": study.temperature_unit,
+        "validation": [],
+        **{key: value for answer in answers for key, value in answer["summary"].items()},
+        "study": written,
+        "study_text": study.text,
+        "inputs": inputs,
+        "provenance": provenance(seed),
+    }
+    if failures:
+        _withdraw_verdicts(summary)
+    readings = pd.concat(
+        [e.table for e in study.experiments] or [pd.DataFrame()], ignore_index=True
     )
-    with output.staged(out) as folder:
-        for name, result in runs.items():
-            result.to_netcdf(str(folder / name), engine="h5netcdf")
-        dataset = table.fillna({"reason": ""}).rename_axis("reading").to_xarray()
-        dataset.attrs = table.attrs | summary["provenance"]
-        dataset.to_netcdf(folder / "validation.nc", engine="h5netcdf")
-        (folder / output.REPORT).write_text(render_report(study, summary, table, runs), "utf-8")
-        (folder / output.SUMMARY).write_text(output.to_json(summary), "utf-8")
-    return summary
+    if len(readings):
+        sitting.save("readings.nc", readings)
+    return workspace.finish(summary, render_report(study, summary, answers), overwrite)
 
 
-def _least_expected(table: pd.DataFrame, count: int) -> pd.DataFrame:
-    """The least expected reading of each of the `count` most surprising experiments."""
-    scored = table[table.log10_bayes_factor.notna() & ~table.upper_bound]
-    ranked = scored.sort_values("tail_probability", kind="stable")
-    return ranked.drop_duplicates("experiment").head(count).sort_index()
+def _withdraw_verdicts(summary: dict[str, Any]) -> None:
+    for part in (summary, *summary.get("rivals", [])):
+        for question in part.keys() & {"joint", "compliance"}:
+            part[question]["verdict"] = None
 
 
-def _network_entry(row: Any, file: str, result: Result) -> dict[str, Any]:
-    posterior = groups_of(result)["posterior"]
-    try:
-        from_draws = repr(bayes_factor(result, "T", at=row.predicted))
-    except InputError:
-        from_draws = "neither the prior nor the posterior draws reach the prediction"
-    return (
-        {key: getattr(row, key) for key in ("experiment", "sensor", "time", "predicted")}
-        | {key: posterior.attrs[key] for key in ("method", "convergence", "max_r_hat", "min_ess")}
-        | {
-            "converged": bool(posterior.attrs["converged"]),
-            "chains": posterior.sizes["chain"],
-            "draws": posterior.sizes["draw"],
-            "from_draws": from_draws,
-            "file": file,
-        }
-    )
+@contextmanager
+def _collected_warnings() -> Iterator[list[str]]:
+    """What the analyst should know goes into the report. Convergence is reported by itself."""
+    said: list[str] = []
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        yield said
+    kinds = (UserWarning, RuntimeWarning)
+    ours = (w for w in caught if "thermal_pymc" in w.filename and w.category in kinds)
+    said += dict.fromkeys(str(w.message) for w in ours)

@@ -1,15 +1,23 @@
 """Sampling for as long as it takes."""
 
 import warnings
+from os import PathLike
+from pathlib import Path
 from typing import Any
 
 import pymc as pm
 
 from thermal_pymc.errors import ConvergenceWarning
+from thermal_pymc.results.provenance import Seed, resolve_seed
 from thermal_pymc.results.stack import Result, groups_of
 from thermal_pymc.samplers.sample import sample
+from thermal_pymc.study.study import Study
 
 _ATTEMPTS = 3
+
+
+def study_seed(study: Study, random_seed: Seed) -> int:
+    return resolve_seed(study.sampler.random_seed if random_seed is None else random_seed)
 
 
 def sample_until_converged(
@@ -18,17 +26,25 @@ def sample_until_converged(
     *,
     draws: int | None = None,
     first_draws: int | None = None,
+    checkpoint: str | PathLike[str] | None = None,
     **options: Any,
 ) -> Result:
-    """Unless `draws` is fixed, a run that has not converged is repeated with more."""
-    if draws is None and "checkpoint" not in options:
+    """Unless `draws` is fixed, a run that has not converged is repeated with more.
+
+    Each attempt has its own folder under `checkpoint`.
+    """
+
+    def attempt(draws: int | None) -> Result:
+        resumable = {"checkpoint": Path(checkpoint, f"draws-{draws}")} if checkpoint else {}
+        return sample(model, method, draws=draws, **options, **resumable)
+
+    if draws is None:
         draws = None if method == "metropolis" else first_draws
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", ConvergenceWarning)
             for _ in range(_ATTEMPTS - 1):
-                result = sample(model, method, draws=draws, **options)
-                posterior = groups_of(result)["posterior"]
+                posterior = groups_of(result := attempt(draws))["posterior"]
                 if posterior.attrs.get("converged", True):
                     return result
                 draws = 3 * posterior.sizes["draw"]
-    return sample(model, method, draws=draws, **options)
+    return attempt(draws)

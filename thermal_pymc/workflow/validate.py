@@ -13,10 +13,13 @@ from thermal_pymc.assessment.reading import Factors, Scorer
 from thermal_pymc.errors import ConvergenceWarning, InputError
 from thermal_pymc.networks.prediction import predictions, why_unscorable
 from thermal_pymc.progress import progress_bar
-from thermal_pymc.results.provenance import Seed, resolve_seed
+from thermal_pymc.results.provenance import Seed
 from thermal_pymc.study.experiment import Experiment, Reading
 from thermal_pymc.study.study import Study
+from thermal_pymc.surrogates.from_study import prepared, require_comparable
+from thermal_pymc.workflow.sampling import study_seed
 
+_MOST_READINGS, _MOST_COSTLY_READINGS = 20_000, 200
 _PRECISION = 0.006  # relative, in each integral: about 0.004 in log10 B
 _SENSITIVITY_PRECISION = 0.03
 _WIDTHS = {"halved": 0.5, "doubled": 2.0}
@@ -45,11 +48,19 @@ def validate(study: Study, *, random_seed: Seed = None, progressbar: bool = True
     scored has NaN for them, and a `reason`.
     """
     seed = study_seed(study, random_seed)
+    total = sum(len(_positions(e, study.times)) for e in study.experiments)
+    is_cheap = study.model.is_closed_form and not study.keys.model.surrogate
+    if total > (most := _MOST_READINGS if is_cheap else _MOST_COSTLY_READINGS):
+        raise InputError(
+            f"{total:,} readings are more than the {most:,} that can each get a factor with this "
+            "model; choose some with `times` under [validate]"
+        )
+    require_comparable(study := prepared(study, progressbar=progressbar))
     rows = []
-    total = sum(experiment.readings.size for experiment in study.experiments)
     with progress_bar("Scoring readings", total, progressbar) as advance:
         for experiment in study.experiments:
-            readings = list(experiment)
+            chosen = experiment.readings[_positions(experiment, study.times)]
+            readings = list(replace(experiment, readings=chosen))
             predicted = predictions(study, experiment, readings)
             for reading, prediction in zip(readings, predicted, strict=True):
                 rows.append(_row(study, experiment, reading, prediction, seed))
@@ -60,7 +71,11 @@ def validate(study: Study, *, random_seed: Seed = None, progressbar: bool = True
     )
     table = pd.DataFrame(rows, columns=[*labels, *_NUMBERS, *flags, "reason"])
     table = table.astype(dict.fromkeys(_NUMBERS, float) | dict.fromkeys(flags, bool))
-    table.attrs = {"random_seed": seed, "temperature_unit": study.temperature_unit}
+    table.attrs = {
+        "random_seed": seed,
+        "temperature_unit": study.temperature_unit,
+        "time_unit": study.time_unit,
+    }
     if unfinished := int((~table.converged).sum()):
         message = f"the factors of {unfinished} readings have not converged; see `converged`"
         warnings.warn(message, ConvergenceWarning, stacklevel=2)
@@ -83,6 +98,7 @@ def sensitivity(
     """
     if (bias is None) == (prior_width is None):
         raise InputError("give either bias= or prior_width=, as a list of values")
+    require_comparable(study := prepared(study))
     chosen = study.experiment(experiment)
     reading = chosen.reading(sensor, time)
     [predicted] = predictions(study, chosen, [reading])
@@ -104,8 +120,12 @@ def sensitivity(
     return table
 
 
-def study_seed(study: Study, random_seed: Seed) -> int:
-    return resolve_seed(study.sampler.random_seed if random_seed is None else random_seed)
+def _positions(experiment: Experiment, times: Sequence[float] | None) -> np.ndarray:
+    """Of every reading, or of each sensor's nearest to each of `times`."""
+    if not times:
+        return np.arange(experiment.readings.size)
+    traces = experiment.traces.values()
+    return np.unique([(trace.time - time).abs().idxmin() for trace in traces for time in times])
 
 
 def _scorer(

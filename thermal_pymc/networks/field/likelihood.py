@@ -6,11 +6,12 @@ import numpy as np
 import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
+from thermal_pymc.compiled_op import KernelOp
 from thermal_pymc.networks.field.error_terms import ErrorTerms
-from thermal_pymc.networks.field.integral import log_gaussian_integral
 from thermal_pymc.networks.field.observations import Group
 from thermal_pymc.networks.field.sharing import Sharing
 from thermal_pymc.networks.field.spectrum import Spectrum
+from thermal_pymc.networks.gaussian import latent_integral
 from thermal_pymc.surrogates.emulator import Emulator
 from thermal_pymc.surrogates.surrogate import Surrogate
 
@@ -93,24 +94,16 @@ class GroupLikelihood:
         spectrum, size = self.spectrum, surrogate.components
         centred = self.group.values - self.group.read(surrogate.envelope[1])
         data = self.sharing.rotation @ spectrum.transform(centred)
-        grams = np.array([spectrum.band_sums(row * self.basis) for row in self.basis]).reshape(
-            size**2, -1
-        )
+        grams = np.array([spectrum.band_sums(row * self.basis) for row in self.basis])
         crosses = np.array([spectrum.band_sums(row * self.basis).T for row in data])
-        # Products with constant 0/1 matrices stand in for reshapes, which batch poorly.
-        rows, columns = np.repeat(np.eye(size), size, axis=1), np.tile(np.eye(size), size)
-        latent = self.sharing.rotation @ self._latent
-        gram, cross = precision @ grams.T, (precision[:, :, None] * crosses).sum(1)
-        linear = cross - (gram * (latent @ columns)) @ rows.T
-        squares = (precision * spectrum.band_sums(data**2)).sum() - (
-            latent * (cross + linear)
-        ).sum()
         correlation = surrogate.arrays["error_correlation"]
-        inverse_sd = self.latent_variances**-0.5
-        matrix = (
-            gram + (inverse_sd @ rows) * (inverse_sd @ columns) * np.linalg.inv(correlation).ravel()
+        constants = (
+            grams.reshape(size**2, -1).T.copy(),
+            crosses,
+            spectrum.band_sums(data**2),
+            np.linalg.inv(correlation),
         )
-        log_determinant = (
-            pt.log(self.latent_variances).sum() + len(data) * np.linalg.slogdet(correlation)[1]
-        )
-        return log_gaussian_integral(matrix, linear).sum() - 0.5 * (squares + log_determinant)
+        latent = self.sharing.rotation @ self._latent
+        row = pt.concatenate([precision, latent, self.latent_variances], axis=1).ravel()
+        value = KernelOp(latent_integral, 1)(row, *constants)[0].sum()
+        return value - 0.5 * len(data) * np.linalg.slogdet(correlation)[1]

@@ -74,11 +74,10 @@ def group_observations(emulator: Emulator, observed: Any, settings: Any) -> tupl
         members.setdefault(row.tobytes(), []).append(index)
     groups = []
     for rows in members.values():
-        columns = {
-            s: c[present[rows[0], c]] for s, c in own.traces.items() if present[rows[0], c].any()
-        }
-        clocks = {sensor: own.columns.time.to_numpy()[c] for sensor, c in columns.items()}
-        values = matrix[np.ix_(rows, np.concatenate(list(columns.values())))]
+        is_read = present[rows[0]]
+        read = {s: c[is_read[c]] for s, c in own.traces.items() if is_read[c].any()}
+        clocks = {sensor: own.columns.time.to_numpy()[c] for sensor, c in read.items()}
+        values = matrix[np.ix_(rows, np.concatenate(list(read.values())))]
         groups.append(Group(layout, clocks, values, table.iloc[rows]))
     return groups, int((~np.isnan(matrix) & ~usable).sum())
 

@@ -22,7 +22,8 @@ class Spectrum:
 
     def __init__(self, spans: Mapping[str, slice]) -> None:
         self.spans = dict(spans)
-        band, self.sensor = [], []
+        band = []
+        self.sensor: list[str] = []
         for sensor, span in spans.items():
             own = np.searchsorted(_BAND_STARTS, np.arange(span.stop - span.start), "right") - 1
             band.append(len(self.sensor) + own)

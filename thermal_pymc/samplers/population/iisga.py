@@ -61,11 +61,11 @@ class Evolution:
             moved = yield from self.breeder.move(members, 1.0, plan, repeats, count)
             members, _, kept[:, start : start + count] = moved
             self.advance(0.5 * count / each)
-        bridge = yield from self._bridge(mixture, kept[:, -3:], evidence)
+        self.mixture, self._last = mixture, kept[:, -3:].copy()
         # Each member's draws in a row, and relatives side by side, so that ESS sees every link.
         flat = kept.reshape(-1, kept.shape[2])
         flat = flat[np.arange(draws) * len(flat) // draws] if each == 1 else flat[:draws]
-        return Lineage(flat[:, :-1], flat[:, -1], evidence, self.history, failure, bridge)
+        return Lineage(flat[:, :-1], flat[:, -1], evidence, self.history, failure)
 
     def anneal(self) -> Steps[tuple[Members, Evidence, str]]:
         members, possible = yield from self.breeder.founders(self.size, self.gradients)
@@ -200,7 +200,9 @@ class Evolution:
             *(half.reshape(-1, members.dimensions).T.copy() for half in halves)
         )
 
-    def _bridge(self, mixture: Mixture, kept: np.ndarray, annealed: Evidence) -> Steps[Evidence]:
+    def bridge(self, mixture: Mixture, annealed: Evidence) -> Steps[Evidence]:
+        """`mixture` must be another chain's. One fitted to these members biases the evidence."""
+        kept = self._last
         proposed = yield from self.breeder.evaluate(mixture.draw(2 * self.size, self.breeder.rng))
         of_proposal = proposed.log_density(1.0) - mixture.log_density(proposed.points)
         points = kept[..., :-1].reshape(-1, kept.shape[2] - 1).T

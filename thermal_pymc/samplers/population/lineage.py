@@ -20,12 +20,11 @@ class Generation(NamedTuple):
 
 @dataclass
 class Lineage:
-    """`points` are equally weighted draws × dimensions. `bridge` is a second estimate of the
-    evidence, and `failure` says why the draws cannot be trusted, if they cannot."""
+    """`points` are equally weighted draws × dimensions. `failure` says why they cannot be
+    trusted, if they cannot."""
 
     points: np.ndarray
     log_density: np.ndarray
     evidence: Evidence
     history: list[Generation]
     failure: str = ""
-    bridge: Evidence | None = None

@@ -64,15 +64,15 @@ def sample_iisga(
             is_light = dimensions <= 8 and session.density.block >= 1024
             usual = 128 * max(4, math.ceil(dimensions / 8)) * (2 if is_light or not guided else 1)
             size = session.size(population, usual)
-            steps = [
-                Evolution(b, size, guided, advance).run(draws) for b in session.breeders(chains)
-            ]
-            lineages = session.scheduler.run(steps)
-        annealed = [lineage.evidence for lineage in lineages]
-        evidence = _sharper(pooled(annealed), pooled([lineage.bridge for lineage in lineages]))
+            runs = [Evolution(b, size, guided, advance) for b in session.breeders(chains)]
+            lineages = session.scheduler.run([run.run(draws) for run in runs])
+        evidence = pooled(annealed := [lineage.evidence for lineage in lineages])
         # The bridge needs a normalised prior density, which other transforms need not keep.
-        if not all(isinstance(t, _NORMALISED) for t in session.target.transforms.values()):
-            evidence = pooled(annealed)
+        if chains > 1 and all(
+            isinstance(t, _NORMALISED) for t in session.target.transforms.values()
+        ):
+            bridges = [run.bridge(runs[i - 1].mixture, evidence) for i, run in enumerate(runs)]
+            evidence = _sharper(evidence, pooled(session.scheduler.run(bridges)))
         if evidence_se and evidence.variance > evidence_se**2:
             needed = math.ceil(chains * pooled(annealed).variance / evidence_se**2)
             count = min(needed - chains, _MOST_EVIDENCE_RUNS)

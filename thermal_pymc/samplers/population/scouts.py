@@ -48,7 +48,9 @@ def with_missed_modes(
         log_mass = heights[best] + np.linalg.slogdet(np.sqrt(2 * np.pi) * factor)[1] - log_evidence
         # A few stray members in a mode do not mean that the mixture has it.
         held = np.mean(np.square(mode.whiten(members.points)).sum(0) < 2 * len(frame) + 10)
-        if held < min(0.05, 0.3 * np.exp(min(log_mass, 0))) + 1e-9 and log_mass + 0.5 * np.square(newton).sum() > np.log(_LEAST_MASS):
+        if held < min(0.05, 0.3 * np.exp(min(log_mass, 0))) + 1e-9 and log_mass + 0.5 * np.square(
+            newton
+        ).sum() > np.log(_LEAST_MASS):
             share = np.clip(1 / (1 + np.exp(-max(log_mass, -10))), 0.1, 0.9)
             weights = np.append((1 - share) * mixture.weights, share)
             mixture = Mixture([*mixture.components, mode], weights, mixture.freedom)

@@ -1,0 +1,1 @@
+"""One network over all of a study's experiments, sensors and times."""

@@ -1,0 +1,93 @@
+"""A user's own model, as a study describes it. Reading one runs none of its code."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from thermal_pymc.data.outputs import stack
+from thermal_pymc.data.runs import Runs, read_runs
+from thermal_pymc.data.units import parse_unit
+from thermal_pymc.errors import InputError
+from thermal_pymc.forward import ForwardModel, InputSpec
+from thermal_pymc.study.model_schema import SimulatorSection
+from thermal_pymc.study.priors import Prior
+
+_NEEDS = {
+    "runs": ("file",),
+    "python": ("function",),
+    "pytensor": ("function", "times"),
+    "command": ("command", "output_file"),
+}
+
+
+@dataclass(frozen=True)
+class Simulator(ForwardModel):
+    """It gives temperatures only once `forward_model` has put an emulator in its place."""
+
+    keys: SimulatorSection
+    folder: Path
+    input_names: Sequence[str]
+    sensor_names: Sequence[str]
+
+    def __post_init__(self) -> None:
+        for key in _NEEDS[self.keys.kind]:
+            if getattr(self.keys, key) is None:
+                raise InputError(f"a model of kind {self.keys.kind!r} needs `{key}`; add it")
+        if isinstance(self.keys.function, str) and ":" not in self.keys.function:
+            raise InputError('write `function` as "file.py:name"')
+        for key in ("unit", "time_unit"):
+            if (unit := getattr(self.keys, key)) and parse_unit(unit) is None:
+                raise InputError(f"{key}: {unit!r} is not a unit; correct it")
+        if missing := [file for file in self.files if not file.is_file()]:
+            raise InputError(f"{missing[0]} does not exist; check the path")
+
+    @cached_property
+    def table(self) -> Runs | None:
+        if self.keys.file is None:
+            return None
+        return read_runs(self.files[0], self.files[1] if len(self.files) > 1 else self.keys.outputs)
+
+    @cached_property
+    def inputs(self) -> Mapping[str, InputSpec]:
+        names = self.table.inputs.columns if self.table else self.input_names
+        return dict.fromkeys(names, InputSpec(""))
+
+    @cached_property
+    def sensors(self) -> Sequence[str]:
+        """A model with one output serves one sensor, whatever that is called."""
+        named = self.keys.sensors or (
+            list(stack(self.table.outputs)[1].traces) if self.table else []
+        )
+        is_lone = len(named) == len(self.sensor_names) == 1
+        return self.sensor_names if is_lone or not named else named
+
+    @property
+    def files(self) -> list[Path]:
+        keys = self.keys
+        source = keys.function.rpartition(":")[0] if isinstance(keys.function, str) else None
+        named = (keys.file, keys.outputs, keys.template, source)
+        return [self.folder / Path(n).expanduser() for n in named if isinstance(n, str | Path)]
+
+    @property
+    def code(self) -> str:
+        """What running the study would execute."""
+        if self.keys.kind == "runs":
+            return ""
+        if self.keys.command:
+            return f"the command {self.keys.command}"
+        return f"the Python function {getattr(self.keys.function, '__name__', self.keys.function)}"
+
+    def assumed_inputs(self) -> dict[str, float | Prior]:
+        """Uniform over the runs' range, for an input that the study leaves out."""
+        assumed: dict[str, float | Prior] = {}
+        for name, values in self.table.inputs.items() if self.table else ():
+            ends = ("lower", float(values.min())), ("upper", float(values.max()))
+            assumed[name] = Prior("Uniform", ends) if np.ptp(values) else ends[0][1]
+        return assumed
+
+    def temperature(self, inputs: Mapping[str, Any], place: Any, time: Any) -> Any:
+        raise InputError("this model has no surrogate yet; take it from tp.forward_model(study)")

@@ -1,0 +1,88 @@
+"""An external program as a function of its inputs."""
+
+import re
+import subprocess
+import tempfile
+from collections.abc import Sequence
+from dataclasses import dataclass
+from os import PathLike
+from os.path import isfile
+from pathlib import Path
+
+import pandas as pd
+
+from thermal_pymc.data.table import load_table, without_unit
+from thermal_pymc.data.text import is_number, read_text
+from thermal_pymc.errors import InputError
+
+_PLACEHOLDER = re.compile(r"\{\s*([^{}\s]+)\s*\}")
+
+
+@dataclass(frozen=True)
+class Command:
+    """Runs `arguments`, without a shell, in a fresh folder, and reads the table `output_file`.
+
+    `template` is first copied there as `input_file`. In it and in the arguments, `{name}` becomes
+    that input's value. Arguments that name a file in `folder` are made absolute.
+    """
+
+    arguments: Sequence[str]
+    output_file: str
+    template: str | PathLike[str] | None = None
+    input_file: str | None = None
+    folder: str | PathLike[str] = "."
+    unit: str | None = None
+    time_unit: str | None = None
+
+    def __post_init__(self) -> None:
+        if isinstance(self.arguments, str) or not self.arguments:
+            raise InputError('give the command as a list, such as ["solver", "-i", "deck.in"]')
+        object.__setattr__(self, "folder", Path(self.folder).resolve())
+
+    @property
+    def files(self) -> list[Path]:
+        """The template, and the arguments that are files."""
+        named = [self.template or "", *self.arguments]
+        return [path for name in named if isfile(path := Path(self.folder, name))]
+
+    def check_uses(self, names: Sequence[str]) -> None:
+        used = _PLACEHOLDER.findall(" ".join([self._deck(), *self.arguments]))
+        if unused := [name for name in names if name not in used]:
+            raise InputError(
+                f"the program would never see {unused[0]!r}; put {{{unused[0]}}} in the template"
+            )
+
+    def __call__(self, **inputs: float) -> pd.DataFrame:
+        def filled(text: str) -> str:
+            return _PLACEHOLDER.sub(lambda m: repr(inputs[m[1]]) if m[1] in inputs else m[0], text)
+
+        with tempfile.TemporaryDirectory() as work:
+            if self.template:
+                deck = Path(work, self.input_file or Path(self.template).name)
+                deck.write_text(filled(self._deck()), "utf-8")
+            local = {self.output_file, *(file.name for file in Path(work).iterdir())}
+            arguments = [
+                str(path)
+                if word not in local and (path := Path(self.folder, word)) in self.files
+                else filled(word)
+                for word in self.arguments
+            ]
+            done = subprocess.run(
+                arguments, cwd=work, capture_output=True, stdin=subprocess.DEVNULL
+            )
+            if done.returncode:
+                said = (done.stderr or done.stdout).decode(errors="replace").strip()[-300:]
+                raise RuntimeError(f"exit code {done.returncode}: {said}")
+            return self._read(Path(work, self.output_file))
+
+    def _deck(self) -> str:
+        return read_text(Path(self.folder, self.template)) if self.template else ""
+
+    def _read(self, path: Path) -> pd.DataFrame:
+        if is_number(text := read_text(path).strip()) and " " not in text:
+            return pd.DataFrame({"output": [float(text)]})
+        table = load_table(path)
+        time = table.column("time") if table.has("time") else None
+        columns = {without_unit(c): table.numbers(c, self.unit) for c in table.frame if c != time}
+        frame = pd.DataFrame(columns).reset_index(drop=True)
+        return frame.set_axis(table.numbers(time, self.time_unit).to_numpy()) if time else frame
