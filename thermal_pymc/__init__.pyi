@@ -1,8 +1,8 @@
 from .assessment.from_draws import bayes_factor as bayes_factor
 from .assessment.metrics import area_metric as area_metric
 from .assessment.metrics import u_pooling as u_pooling
+from .data.reader import read_table as read_table
 from .data.runs import read_runs as read_runs
-from .data.table import read_table as read_table
 from .data.traces import prepare_traces as prepare_traces
 from .errors import ConvergenceWarning as ConvergenceWarning
 from .errors import InputError as InputError

@@ -119,6 +119,7 @@ class ForwardModel(ABC):
 
         from thermal_pymc.graphs import NumpyFunction
 
-        inputs, place, time = {name: pt.dvector() for name in self.inputs}, *pt.dmatrices(2)
+        inputs = {name: pt.dvector() for name in self.inputs}
+        place, time = pt.dmatrices(2)
         graph = self.temperature(inputs, place, time)
         return NumpyFunction([*inputs.values(), place, time], [graph])

@@ -205,6 +205,8 @@ def _matmul(left: np.ndarray, right: np.ndarray) -> np.ndarray:
             return (right[0].T @ left[:, 0].T).T[:, None]
         if left.shape[1] == right.shape[2] == 1:
             return (left[:, 0] * right[:, :, 0]).sum(1)[:, None, None]
+        if len(right) == 1:
+            return (left.reshape(-1, left.shape[2]) @ right[0]).reshape(*left.shape[:2], -1)
     return left @ right
 
 
@@ -239,7 +241,9 @@ def _(op: Elemwise, node: Apply) -> Callable[..., Any]:
         return lambda x: np.asarray(x, dtype)
     if (ufunc := _UFUNCS.get(type(op.scalar_op))) is None:
         if spec is None:
-            return np.vectorize(op.scalar_op.impl, [output.dtype for output in node.outputs])
+            dtypes = [output.dtype for output in node.outputs]
+            # Made afresh in each call, since it cannot be pickled once it has been used.
+            return lambda *inputs: np.vectorize(op.scalar_op.impl, dtypes)(*inputs)
         ufunc = resolve_name(spec[0] if "." in spec[0] else f"numpy.{spec[0]}")
     variadic = spec is not None and len(node.inputs) != spec[1]
     function = (lambda *terms: reduce(ufunc, terms)) if variadic else ufunc

@@ -43,7 +43,9 @@ class FinerBattery(Battery):
 def experiment(inputs, rng):
     """Readings with 1 K of noise."""
     readings = np.repeat(np.arange(len(SENSORS)), len(TIMES)), np.tile(TIMES, len(SENSORS))
-    battery = FinerBattery(scale=SCALES["degC"], tolerance=0.002).resolved([Case(inputs, *readings)])
+    battery = FinerBattery(scale=SCALES["degC"], tolerance=0.002).resolved(
+        [Case(inputs, *readings)]
+    )
     true = battery.evaluate(inputs, *readings).reshape(len(SENSORS), -1)
     return pd.DataFrame(rng.normal(true.T, 1.0), pd.Index(TIMES, name="time"), list(SENSORS))
 
@@ -52,4 +54,6 @@ if __name__ == "__main__":
     rng = np.random.default_rng(0)
     for name, initial in STARTS.items():
         table = experiment(TRUTH | {"initial": initial}, rng).to_csv(float_format="%.1f")
-        Path(__file__).with_name(f"{name}.csv").write_text(f"# synthetic: see make_data.py\n{table}")
+        Path(__file__).with_name(f"{name}.csv").write_text(
+            f"# synthetic: see make_data.py\n{table}"
+        )

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import thermal_pymc as tp
-from thermal_pymc.data.table import load_table
+from thermal_pymc.data.reader import load_table
 
 CLEAN = "time,face\n0,25.0\n100,93.5\n1200,1250.25\n"
 SAVED_AS = {

@@ -10,7 +10,7 @@ from thermal_pymc.forward import InputSpec
 from thermal_pymc.graphs import NumpyFunction
 from thermal_pymc.networks.nodes import prior_node
 from thermal_pymc.study.measurement import MeasurementError, Size
-from thermal_pymc.study.priors import make_prior
+from thermal_pymc.study.priors import prior_from_keys
 
 PRIORS = [
     ("Normal", {"mu": 1, "sigma": 0.8}),
@@ -30,7 +30,7 @@ PRIORS = [
 
 @pytest.mark.parametrize(("dist", "parameters"), PRIORS)
 def test_quantiles_and_pymc_describe_the_same_prior(dist, parameters):
-    prior = make_prior(dist, parameters, InputSpec("m", lower=0.0), False)
+    prior = prior_from_keys({"dist": dist} | parameters, InputSpec("m", lower=0.0))
     with pm.Model():
         node = prior_node("x", prior)
     scores = np.array([-2.0, -0.3, 1.5])

@@ -86,7 +86,7 @@ def assess_compliance(
     requirement, unknowns = study.requirement, Unknowns(study)
     assert requirement
     conditions, is_cheap = requirement.conditions, study.model.is_closed_form
-    [sensor], case = conditions.sensors.values(), conditions.case()
+    [sensor], times = conditions.sensors.values(), conditions.table.time.to_numpy()
     varying = {name: prior for name, prior in conditions.priors.items() if prior.per_experiment}
     count = 4096 if not varying else 1024 if is_cheap else 512
     learnt = calibration.thinned(count) if calibration else {}
@@ -102,9 +102,9 @@ def assess_compliance(
     def peak(known: Mapping[str, Any], own_scores: np.ndarray) -> np.ndarray:
         own = specimen_at(unknowns, varying, known, dict(zip(varying, own_scores, strict=True)))
         inputs = {**conditions.inputs, **known, **own}
-        return study.model.evaluate(inputs, sensor.depth, case.time).max(1) + known.get(_ERROR, 0)
+        return study.model.evaluate(inputs, sensor.depth, times).max(1) + known.get(_ERROR, 0)
 
-    states = {name: learnt.get(name) for name in needed} | from_priors(scores)
+    states = {name: learnt[name] for name in needed if name not in unlearnt} | from_priors(scores)
     typical = {name: np.median(values) for name, values in states.items()}
     [hottest] = peak(typical, np.zeros((len(varying), 1)))
     if np.isnan(hottest):

@@ -32,7 +32,7 @@ class DirectCalibration(Calibration):
         return {name: prior for name, prior in self.campaign.shared.items() if name not in errors}
 
     def discrepancy_sd(self, draws: Mapping[str, np.ndarray], sensor: str, rise: float) -> Any:
-        return draws.get("error_discrepancy", 0.0) * abs(rise)
+        return np.hypot(draws.get("error_discrepancy", 0), draws.get("error_ripple", 0)) * abs(rise)
 
     def inputs_of(self, member: Member, draws: Mapping[str, np.ndarray]) -> dict[str, Any]:
         """One experiment's inputs, for each of `draws`."""
@@ -74,7 +74,7 @@ class DirectCalibration(Calibration):
         draws: Mapping[str, np.ndarray],
         rng: np.random.Generator,
     ) -> dict[str, np.ndarray]:
-        """The bias and discrepancy are conditioned on the sensor's fitted readings, if it has any."""
+        """The bias and discrepancy are conditioned on the sensor's fitted readings, if any."""
         errors, inputs = self.campaign.errors, self.inputs_of(member, draws)
         error = self.campaign.sensor_error(member.experiment, sensor)
         place = np.reshape(member.experiment.sensors[sensor].place(inputs), (-1, 1))
@@ -85,13 +85,13 @@ class DirectCalibration(Calibration):
         simulated, trace = simulate(times), member.traces.get(sensor)
         true = np.nanmean(simulated, 0)
         rise, bias = true - error.origin, errors.bias_scale(error, true)
-        scale = errors.discrepancy_scale(rise, trace.peak if trace else np.abs(rise).max())
+        scale = errors.discrepancy_scales(rise, trace.peak if trace else np.abs(rise).max())
         weights = errors.weights(draws, np) + np.zeros((_DRAWS, 1))
-        variance = bias**2 + weights[:, 6:].sum(1, keepdims=True) * scale**2
+        variance = bias**2 + weights[:, 6:] @ scale**2
         mean = simulated.copy()
         if trace:
             residuals = trace.observed - trace.binned(simulate(trace.points))
-            smooth, level = scale[:, None] * trace.against(times), np.outer(bias, trace.bias)
+            smooth, level = scale[..., None] * trace.against(times), np.outer(bias, trace.bias)
             for i, precision in enumerate(np.linalg.inv(np.tensordot(weights, trace.parts, 1))):
                 cross = level + np.tensordot(weights[i, 6:], smooth, 1)
                 gain = cross @ precision

@@ -15,7 +15,7 @@ from scipy.stats import qmc
 _REACH = 8.3
 _GRID = np.array([-20, -3, -1, 0, 1, 3, 20])
 
-# From the index of a case and standard-normal scores, as rows, to a value that is positive on failure.
+# From a case's index and standard-normal scores, as rows, to a value that is positive on failure.
 Margin = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 

@@ -126,7 +126,7 @@ def _predicted(
     values |= specimen_at(campaign, member.own, shared, scores)
     if measured := experiment.measured.items():
         logs = sum(each.error.log_likelihood(each.value, values[name]) for name, each in measured)
-        picks = rng.choice(count, _DRAWS, p=normalised(logs)[0])
+        picks = rng.choice(count, _DRAWS, p=normalised(np.asarray(logs))[0])
         values = {name: np.asarray(column)[picks] for name, column in values.items()}
     inputs, tables, columns = {**experiment.inputs, **values}, [], []
     for name in member.traces:

@@ -8,12 +8,13 @@ is linear in their number. The estimate of the evidence is unbiased (Tran, Schar
 import warnings
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 import pytensor.tensor as pt
 from loky import cpu_count
+from scipy.special import logsumexp
 
 from thermal_pymc.assessment.coordinates import coordinate_of
 from thermal_pymc.assessment.specimens import Specimens
@@ -94,14 +95,16 @@ class Nested:
         return {name: coordinate.value(u) for (name, (coordinate, _)), u in pairs}
 
     def sample(self, ess: float = LEAST_ESS, earlier: Weighted | None = None) -> Weighted:
-        """Draws worth `ess` independent ones, if that can be had. They may add to `earlier` ones."""
+        """Draws worth `ess` independent ones, if that can be had, added to any `earlier` ones."""
         with one_blas_thread(), np.errstate(all="ignore"):
             parts = [earlier or self._adapted()]
-            while (drawn := Weighted.joined(parts)).ess < ess:
-                if len(drawn.points) > _MOST_DRAWS_PER_ESS * max(drawn.ess, LEAST_ESS / 4):
+            while (drawn := self._pooled(parts)).ess < ess:
+                if len(drawn.points) > _MOST_DRAWS_PER_ESS * max(drawn.ess, LEAST_ESS):
                     break
                 wanted = len(drawn.points) * (1.05 * ess / max(drawn.ess, 1) - 1)
-                parts.append(self._drawn(int(np.clip(wanted, _CHUNK, 2 * len(drawn.points)))))
+                if drawn.ess < 0.2 * len(drawn.points) and self._shared and drawn.ess:
+                    self._refit(drawn.points.T, drawn.log_weights)
+                parts.append(self._drawn(int(np.clip(wanted, _CHUNK, max(len(drawn.points), 1500)))))
         if drawn.failures:
             message = f"the model failed on {drawn.failures} draws, which count as impossible"
             warnings.warn(message, RuntimeWarning, stacklevel=2)
@@ -112,6 +115,17 @@ class Nested:
         with one_blas_thread():
             return Weighted.joined(self._in_chunks(self._integrate, points, factor)).logs
 
+    def _pooled(self, parts: list[Weighted]) -> Weighted:
+        """Weighted against all their proposals together, so a later one can tame an earlier
+        outlier (Cornuet, Marin, Mira and Robert, Scand. J. Stat. 39, 2012)."""
+        drawn = Weighted.joined(parts)
+        if not self._shared:
+            return drawn
+        logs = [np.log(count) + each.log_density(drawn.points.T) for each, count in self._used]
+        density = logsumexp(logs, axis=0) - np.log(len(drawn.points))
+        prior = self._log_prior(drawn.points, self.values(drawn.points))
+        return replace(drawn, log_rest=prior - density)
+
     def _adapted(self) -> Weighted:
         self._proposal = Mixture([self._laplace()], np.ones(1), _FREEDOM)
         for _ in range(8 if self._shared else 0):
@@ -119,16 +133,17 @@ class Nested:
             logs = self._approximate(points.T) - self._proposal.log_density(points)
             if self._refit(points, logs):
                 break
-        for _ in range(6):
+        for attempt in range(6):
+            self._used: list[tuple[Mixture, int]] = []
             drawn = self._drawn(_BATCH)
             is_noisy = drawn.weights @ drawn.inner_variance > 0.8 and self._inner < _MOST_INNER
-            if drawn.ess > 0.15 * _BATCH or not drawn.ess:
-                return drawn
+            if drawn.ess > 0.15 * _BATCH or not drawn.ess or attempt == 5:
+                break
             if is_noisy:
                 self._inner *= 2
             elif self._shared:
                 self._refit(drawn.points.T, drawn.log_weights)
-        return self._drawn(_BATCH)
+        return drawn
 
     def _refit(self, points: np.ndarray, logs: np.ndarray) -> bool:
         """To the weights, flattened if few would carry them. Says whether they needed none."""
@@ -137,7 +152,7 @@ class Nested:
         weights = normalised(power * logs)[0]
         normal = Normal.of(points, weights)
         components, shares = [normal], np.ones(1)
-        if power == 1 and 1 / (weights @ weights) < 0.6 * len(logs):
+        if power > 0.5 and 1 / (weights @ weights) < 0.6 * len(logs):
             halves = (np.arange(first, len(logs), 2) for first in (0, 1))
             picks = (self._rng.choice(half, 1000, p=normalised(logs[half])[0]) for half in halves)
             mixture = fit_mixture(*(points[:, pick] for pick in picks))
@@ -152,9 +167,8 @@ class Nested:
         factor, before = np.diag(self._widths) / 10, self._mode
         for attempt in range(60):
             shared, rate = self.values(self._mode[None]), 1.0 if attempt < 12 else 0.5
-            if not all(
-                [each.linearise(self._mode, self._widths, shared) for each in self._specimens]
-            ):
+            is_solved = [s.linearise(self._mode, self._widths, shared) for s in self._specimens]
+            if not all(is_solved):
                 if not attempt:
                     raise InputError("the model fails at the priors' centre; check the priors")
                 self._mode, rate = (before + self._mode) / 2, 0.1
@@ -202,6 +216,7 @@ class Nested:
         if self._shared:
             points = self._proposal.draw(count, self._rng)
             densities = self._proposal.log_density(points)
+            self._used.append((self._proposal, count))
         drawn = Weighted.joined(self._in_chunks(self._integrate, points.T, self.factor))
         drawn.log_rest[:] -= densities
         return drawn

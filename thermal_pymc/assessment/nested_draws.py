@@ -25,7 +25,7 @@ def sample_nested(campaign: Campaign, seed: int, chains: int, draws: int | None)
         drawn = nested.sample(ess, drawn)
         run = _as_run(nested, drawn, chains, rng)
         run.attrs |= provenance(seed) | {"sampling_time": time.perf_counter() - started}
-        checks = {"predictive": False, "check_convergence": True, "cores": 1}
+        checks: dict = {"predictive": False, "check_convergence": True, "cores": 1}
         result = assemble(run, campaign.model, Simulator(campaign.model), rng, **checks)
         if (attrs := groups_of(result)["posterior"].attrs)["converged"] or drawn.ess < ess:
             break

@@ -16,7 +16,7 @@ Shared = Mapping[str, np.ndarray]
 
 @dataclass(frozen=True)
 class Integral:
-    """Draws × members of the log likelihood, its estimate's variance, and one draw of each input."""
+    """Draws × members of the log likelihood, its variance, and one draw of each input."""
 
     log: np.ndarray
     variance: np.ndarray

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from thermal_pymc.data.table import load_table
+from thermal_pymc.data.reader import load_table
 from thermal_pymc.errors import InputError, suggestion
 
 _BOOKKEEPING = ("eval_id", "interface")

@@ -1,6 +1,7 @@
 """From a file to rows of cells: encodings, delimiters and workbooks."""
 
 import csv
+import io
 import re
 from collections import Counter
 from pathlib import Path
@@ -14,20 +15,30 @@ Rows = dict[int, list[str]]
 
 _ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
 _NUMBER = re.compile(r"[-+−]?(\d[\d.,' \u00a0\u202f]*|[.,]\d+)([eEdD][-+]?\d+)?")
+_MOST_BYTES = 2**30
+WORKBOOKS = {".xlsx", ".xlsm"}
 _DELIMITERS = "\t;|, "
 
 
-def read_text(path: Path) -> str:
+def _read_bytes(path: Path) -> bytes:
     try:
-        raw = path.read_bytes()
+        if path.stat().st_size > _MOST_BYTES:
+            raise InputError(
+                f"{path} is over the limit of 1 GiB; keep only the rows and columns needed"
+            )
+        return path.read_bytes()
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}; check the path") from None
+
+
+def read_text(path: Path) -> str:
+    raw = _read_bytes(path)
     text = from_bytes(
         raw, cp_isolation=_ENCODINGS, threshold=1.0, preemptive_behaviour=False
     ).best()
     if text is None or "\0" in str(text):
         raise InputError(f"{path}: this is not a text file; save it as UTF-8 text")
-    return str(text).lstrip("\ufeff").rstrip("\x1a")
+    return str(text).lstrip("\ufeff").rstrip("\x1a").replace("\r\n", "\n").replace("\r", "\n")
 
 
 def is_number(cell: str) -> bool:
@@ -35,11 +46,9 @@ def is_number(cell: str) -> bool:
     return _NUMBER.fullmatch(cell) is not None
 
 
-def read_rows(path: Path) -> tuple[Rows, str]:
-    """The rows that hold anything, by line number, and the delimiter ("" for a workbook)."""
-    if path.suffix.lower() in {".xlsx", ".xlsm"}:
-        return _workbook_rows(path), ""
-    lines = re.split(r"\r\n|\r|\n", read_text(path))
+def text_rows(text: str, path: Path) -> tuple[Rows, str]:
+    """The rows that hold anything, by line number, and the delimiter."""
+    lines = text.split("\n")
     sample = [line for line in lines[:200] + lines[200:][-200:] if line.strip()]
     try:
         delimiter = max(_DELIMITERS, key=lambda delimiter: _evidence_for(delimiter, sample))
@@ -66,15 +75,16 @@ def _evidence_for(delimiter: str, lines: list[str]) -> int:
     return widths.total()
 
 
-def _workbook_rows(path: Path) -> Rows:
+def workbook_rows(path: Path) -> Rows:
     import openpyxl
 
     try:
-        book = openpyxl.load_workbook(path, data_only=True)
+        book = openpyxl.load_workbook(io.BytesIO(_read_bytes(path)), read_only=True, data_only=True)
     except (OSError, BadZipFile, KeyError) as error:
         raise InputError(f"{path}: cannot be opened as a workbook ({error})") from None
     tables = {}
     for sheet in book.worksheets:
+        sheet.reset_dimensions()  # some programs record them wrongly
         cells = (["" if c is None else str(c).strip() for c in row] for row in sheet.values)
         rows = {line: row for line, row in enumerate(cells, start=1) if any(row)}
         if any(is_number(cell) for row in rows.values() for cell in row):

@@ -1,7 +1,7 @@
 """Bringing measured or simulated traces onto common times."""
 
 from collections.abc import Mapping, Sequence
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -14,7 +14,7 @@ _FEWEST_FOR_DEAD = 10
 
 
 def prepare_traces(
-    traces: Sequence[pd.DataFrame] | Mapping[str, pd.DataFrame],
+    traces: Sequence[pd.DataFrame] | Mapping[Any, pd.DataFrame],
     times: Sequence[float] | np.ndarray | None = None,
     *,
     align: tuple[str, float] | None = None,

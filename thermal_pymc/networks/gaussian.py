@@ -82,6 +82,9 @@ def latent_integral(
                     prior[i, j] = scale[i] * scale[j] * inverse_correlation[i, j]
                     matrix[i, j] += prior[i, j]
             total += _invert(matrix, error)
+            if total == np.inf:
+                values[n, 0] = -np.inf
+                break
             for i in range(size):
                 error[i] = _dot(matrix[i], pull)
                 best[i] = latent[i] + error[i]
@@ -119,6 +122,9 @@ def mixed_normal(
             residuals = rows[n, start : start + size]
             _combine(rows[n, :count], parts[t], flat)
             total = _invert(matrix, solved) + size * np.log(2 * np.pi)
+            if total == np.inf:
+                values[n, 0] = -np.inf
+                continue
             for i in range(size):
                 solved[i] = _dot(matrix[i], residuals)
             values[n, 0] -= 0.5 * (total + _dot(solved, residuals))

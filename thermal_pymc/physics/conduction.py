@@ -15,7 +15,7 @@ from thermal_pymc.physics.assembly import Assembly, order_for
 from thermal_pymc.physics.curves import GAMMA, Values
 from thermal_pymc.physics.description import Face, Material, Scale, histories_of
 
-_MOST_STEPS, _MOST_NODES = 4000, 4000
+_MOST_WORK = 400_000  # nodes × steps; beyond it the error is reported and not met
 _RICHARDSON = 4 / 3  # a second-order error, over what halving every spacing changes
 
 
@@ -62,9 +62,8 @@ class Conduction(ForwardModel):
     def resolved(self, cases: Sequence[Case]) -> Self:
         """Half the tolerance goes to the steps, and half to the mesh."""
         end = max(max(case.time.max() for case in cases), 1e-9)
-        knots = [
-            np.array(history.times) for history in histories_of(*sum(map(list, self.parts), []))
-        ]
+        materials, faces = self.parts
+        knots = [np.array(history.times) for history in histories_of(*materials, *faces)]
         jumps = np.concatenate([[0.0], *(times[1:][np.diff(times) == 0] for times in knots)])
         steps = np.union1d(end * np.linspace(0, 1, 7) ** 2, jumps[(jumps > 0) & (jumps < end)])
         model = self._with_steps(_balanced(steps[np.diff(steps, prepend=-end) > 1e-9 * end]))
@@ -125,7 +124,7 @@ class Conduction(ForwardModel):
     def _with_enough_steps(self, cases: Sequence[Case], share: float) -> Self:
         model, failures = self, 0
         readings = np.unique(np.concatenate([[np.inf], *(case.time for case in cases)]))
-        while len(steps := np.array(model.steps)) < _MOST_STEPS:
+        while len(steps := np.array(model.steps)) * max(self.nodes, 100) < _MOST_WORK:
             finer = model.with_finer_steps()
             gap = model._gap(cases, finer.with_finer_steps()._solved(cases))
             if gap < 0.9 * share:
@@ -149,22 +148,22 @@ class Conduction(ForwardModel):
         return model
 
     def _with_enough_nodes(self, cases: Sequence[Case], share: float) -> Self:
-        model = self
-        while model.nodes < _MOST_NODES:
+        model, seen = self, {self}
+        while model.nodes * max(len(self.steps), 100) < _MOST_WORK:
             finer = model.on_finer_mesh()._solved(cases)
             limit = [f + (f - own) / 3 for f, own in zip(finer, model._solved(cases), strict=True)]
             if not share < (gap := model._gap(cases, limit)) < np.inf:
                 break
-            tried = {other: other._gap(cases, limit) for other in model.meshes_to_try()}
+            tried = {other: other._gap(cases, limit) for other in model.meshes_to_try() if other not in seen}
             worth = {
                 m: np.log(gap / g) / (max(m.nodes / model.nodes, 1.05) - 1)
                 for m, g in tried.items()
             }
-            best = max(worth, key=worth.__getitem__)
-            # A mesh with no more nodes must do clearly better, or two could alternate for ever.
-            is_better = tried[best] < (0.95 if best.nodes > model.nodes else 0.8) * gap
+            best = max(worth, key=worth.__getitem__, default=model)
+            is_better = tried.get(best, gap) < (0.95 if best.nodes > model.nodes else 0.8) * gap
             larger = [other for other in tried if other.nodes > model.nodes]
-            model = best if is_better else min(larger, key=tried.__getitem__)
+            model = best if is_better else min(larger, key=tried.__getitem__, default=model.on_finer_mesh())
+            seen.add(model)
         return model
 
 

@@ -128,7 +128,7 @@ def march(row: np.ndarray, until: float, net: tuple) -> np.ndarray:
     melts, steps = net[4], net[5]
     raw, work = _unpack(row, net), _workspace(net)
     _, _, _, energy, capacity, inflow, band = work
-    count = min(max(np.searchsorted(steps, until) + 2, 3), len(steps) - 1)
+    count = min(max(int(np.searchsorted(steps, until)) + 2, 3), len(steps) - 1)
     states = np.full((2 * count + 1, len(melts)), row[0])
     if not np.isfinite(row.sum()) or not _linearise(states[0], 0, 1.0, raw, net, work):
         return states[:0]

@@ -114,7 +114,7 @@ def plot_property(
     )
     temperatures, own = np.linspace(seen.min(), seen.max(), 60), campaign.own(typical)
     scores = dict(zip(own, np.random.default_rng(0).normal(size=(len(own), 500)), strict=True))
-    inputs = {key: draws.get(key, value) for key, value in typical.inputs.items()}
+    inputs: dict = {key: draws.get(key, value) for key, value in typical.inputs.items()}
     inputs |= specimen_at(campaign, own, draws, scores)
     one = {key: pt.dscalar() for key in inputs}
     many = {symbol: pt.dvector() for symbol in one.values()}
@@ -147,7 +147,7 @@ def _marginal(ax: Axes, calibration: Calibration, name: str) -> None:
     ax.stairs(
         heights, edges, fill=True, color=COLOURS[0], edgecolor=COLOURS[0], lw=1, label="posterior"
     )
-    x = np.linspace(*span, 100)
+    x = np.linspace(span[0], span[1], 100)
     density = prior.uncut.pdf(x) / prior.share_within(prior.lower, prior.upper)
     ax.plot(x, density, color=COLOURS[1], linestyle="--", linewidth=1, label="prior")
     ax.set(xlim=span, ylim=(0, 1.15 * heights.max()))

@@ -57,7 +57,10 @@ def rival_finding(row: pd.Series) -> str:
 def compliance_findings(result: Compliance, unit: str) -> list[str]:
     lower, upper = result.interval
     chance = f"{result.probability:.3g}" if result.probability > 1e-15 else "too small to resolve"
-    opening = f"{_DECISIONS[result.verdict]} The chance of passing {result.limit:g} {symbol(unit)} is {chance}"
+    opening = (
+        f"{_DECISIONS[result.verdict]} The chance of passing {result.limit:g} {symbol(unit)} is "
+        f"{chance}"
+    )
     interval = f" (90 % credible interval {lower:.2g} to {upper:.2g})" * (upper > lower)
     findings = [f"{opening}{interval}.".strip()]
     if result.confidence is not None:
@@ -82,7 +85,8 @@ def calibration_findings(calibration: Calibration, trends: pd.DataFrame) -> list
     scores = calibration.scores if calibration.has_readings else pd.DataFrame()
     opening = "The model was calibrated."
     if "fitted" in scores.index:
-        opening = f"Calibrated, the model is within {scores.rms_model['fitted']:.3g} {unit} RMS of the readings that it was fitted to."
+        error = f"{scores.rms_model['fitted']:.3g} {unit}"
+        opening = f"Calibrated, the model is within {error} RMS of the readings it was fitted to."
     findings = [opening]
     if "held out" in scores.index:
         held = scores.loc["held out"]
@@ -93,6 +97,8 @@ def calibration_findings(calibration: Calibration, trends: pd.DataFrame) -> list
         )
     if uninformed := list(parameters.index[~parameters.informed.astype(bool)]):
         findings.append(f"The data did not inform {', '.join(uninformed)}.")
+    elif len(parameters):
+        findings.append("The data informed every parameter.")
     if assumed := [name for name in calibration.assumed if name in parameters.index]:
         findings.append(f"Assumed uniform over the runs' range: {', '.join(assumed)}.")
     for row in trends[trends.trend].itertuples() if len(trends) else ():

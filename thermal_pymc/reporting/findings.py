@@ -41,7 +41,7 @@ def _against_scatter(checked: pd.DataFrame) -> str:
     # Bonferroni's bound holds however strongly the readings are correlated.
     if rarest.tail_probability * len(checked) >= _FALSE_ALARMS:
         return (
-            "Taken one at a time, specimen scatter and measurement errors can explain every reading "
+            "Reading by reading, specimen scatter and measurement errors can explain all that were "
             f"checked ({len(checked)}). The least expected is {where}, with a tail probability of "
             f"{chance}."
         )

@@ -62,13 +62,19 @@ def _number(value: float | None, spec: str = ".2f") -> str:
 
 def _cell(row: Mapping[str, Any], key: str) -> str:
     """A table's entry, with its error if the row has one."""
-    value = row.get(key)
+    value: Any = row.get(key)
     if isinstance(value, bool | np.bool_):
         return "yes" if value else "no"
     if not pd.api.types.is_float(value):
-        return "–" if value is None else str(value)
+        return "–" if value is None else style.symbol(value) if key == "unit" else str(value)
     if key in ("coverage", "coverage_90", "share", "beyond"):
         return _number(value, ".0%")
     names = f"{key}_mcse", f"{key}_se", key.replace("bayes_factor", "mcse")
     error = next((row[name] for name in names if name != key and name in row), None)
-    return _number(value, ".4g") + (f" ± {_number(error, '.1g')}" if error else "")
+    if not error or not np.isfinite([value, error]).all():
+        return _number(value, ".4g")
+    # As many digits as the error leaves meaningful.
+    digits = -math.floor(math.log10(error))
+    if -3 < digits < 7:
+        return " ± ".join(_number(round(x, digits), f".{max(digits, 0)}f") for x in (value, error))
+    return f"{_number(value, '.4g')} ± {_number(error, '.1g')}"

@@ -37,6 +37,6 @@ def plot_component_errors(surrogate: Surrogate, *, ax: Axes | None = None) -> Ax
         ax.semilogy(errors, label=label, markersize=4, **series_style(index))
     ax.axvline(surrogate.components, color=GREY, linestyle=":", label="number kept")
     ax.set(xlabel="Components", ylabel="Held-out RMS error (% of the runs' spread)")
-    ax.xaxis.get_major_locator().set_params(integer=True)
+    ax.locator_params(axis="x", integer=True)
     ax.legend(frameon=False)
     return ax

@@ -17,6 +17,7 @@ from thermal_pymc.results.stack import Result, groups_of
 from thermal_pymc.samplers.population.checkpoint import saved_seed
 from thermal_pymc.samplers.target import target_of
 
+_MOST_VALUES = 10**9  # 8 GB
 _MODULES = {
     "metropolis": "metropolis",
     "nuts": "external",
@@ -63,6 +64,10 @@ def sample(
 
     model = pm.modelcontext(model)
     target = target_of(model)
+    if chains * (draws or 0) * target.initial.size > _MOST_VALUES:
+        raise InputError(
+            f"chains × draws × variables is over the limit of {_MOST_VALUES:,}; take fewer"
+        )
     if random_seed is None and options.get("checkpoint") is not None:
         random_seed = saved_seed(options["checkpoint"])
     seed = resolve_seed(random_seed)

@@ -51,8 +51,9 @@ def readings_in(
     rows = rows.assign(time=table.times(section.time, time_unit, section.start)).dropna(
         subset="value"
     )
+    present = set(rows.sensor.unique())
     for name in depths or [section.temperature]:
-        if rows.empty or (depths and name not in set(rows.sensor)):
+        if rows.empty or (depths and name not in present):
             raise InputError(f"{table.source} has no readings for {name!r}; add some or remove it")
     for name in ("time", "depth"):
         if (empty := rows[name].isna()).any():
@@ -82,7 +83,9 @@ def _distinct(rows: pd.DataFrame, table: Table, section: ExperimentSection) -> p
             f"{row.time:g}; name the `specimen`, `depth` or `sensor` column, or if this is one "
             'test add repeated = "average"'
         )
-    return rows.assign(value=rows.groupby(["sensor", "time"]).value.transform("mean"))[~clash]
+    return rows.assign(
+        value=rows.groupby(["sensor", "time"], observed=True).value.transform("mean")
+    )[~clash]
 
 
 def _wide(
@@ -95,8 +98,11 @@ def _wide(
     traces = (
         table.numbers(getattr(section.sensors.get(name), "column", None) or name, unit)
         .to_frame("value")
-        .assign(sensor=name, depth=depth)
-        for name, depth in depths.items()
+        .assign(
+            sensor=pd.Categorical.from_codes(np.full(len(table.frame), i), list(depths)),
+            depth=depth,
+        )
+        for i, (name, depth) in enumerate(depths.items())
     )
     return pd.concat(traces)
 

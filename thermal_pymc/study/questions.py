@@ -9,6 +9,7 @@ import xarray as xr
 
 from thermal_pymc.data.units import magnitude
 from thermal_pymc.errors import InputError, at_place, suggestion
+from thermal_pymc.physics.description import histories_of
 from thermal_pymc.physics.wall import Wall
 from thermal_pymc.study import schema
 from thermal_pymc.study.experiment import Experiment, Sensor
@@ -68,6 +69,10 @@ def requirement(reader: Reader, section: schema.ComplianceSection) -> Requiremen
         if len(written) != 1 or not (end := magnitude(written[0], reader.time_unit)) > 0:
             raise InputError("give one positive `time`, or `peak_until` for the peak up to then")
         times = end * (np.ones(1) if section.peak_until is None else _PEAK_TIMES)
+        if section.peak_until is not None and isinstance(wall := reader.model, Wall):
+            # A peak is sharp where a flux stops.
+            knots = np.hstack([0, *(h.times for h in histories_of(*wall.parts[0], *wall.parts[1]))])
+            times = np.union1d(times, knots[(knots > 0) & (knots < end)])
         if section.sensor is not None and reader.model.sensors is None:
             raise InputError("this model takes a `depth`, 0 by default; remove `sensor`")
         is_face = section.depth is None and reader.model.sensors is None

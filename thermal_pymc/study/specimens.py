@@ -9,11 +9,13 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from thermal_pymc.data.table import Table, load_table, table_from_frame
+from thermal_pymc.data.reader import load_table
+from thermal_pymc.data.table import Table, table_from_frame
 from thermal_pymc.data.units import magnitude
 from thermal_pymc.errors import InputError, at_place, suggestion
 from thermal_pymc.forward import ForwardModel, InputSpec
 from thermal_pymc.physics.description import SCALES
+from thermal_pymc.physics.models import Slab
 from thermal_pymc.study import layout, schema
 from thermal_pymc.study.experiment import Experiment, Sensor, depth_input, nominal_inputs
 from thermal_pymc.study.measurement import Measurement, MeasurementError, Size
@@ -115,7 +117,7 @@ class Reader:
                 raise InputError("this model's sensors have names, not depths; remove `depth`")
             if name not in named:
                 raise InputError(f"the model has no sensor {name!r}; {suggestion(name, named)}")
-            return float(list(named).index(name))
+            return float(list(named).index(str(name)))
         if depth is None:
             raise InputError("`depth` is missing; add it")
         with at_place("depth"):
@@ -166,11 +168,11 @@ class Reader:
             rows = layout.readings_in(table, section, places, self.unit, self.time_unit)
             rows = self._without_dead_sensors(rows, nominal.get("initial", np.nan), table)
             if not isinstance(self.model, Simulator):
-                self._check_plausible(rows, nominal["initial"], table)
+                self._check_plausible(rows, nominal["initial"], nominal.get("q", 0.0), table)
             elif align := self.model.keys.align:
                 rows = layout.aligned(rows, align.sensor, align.level, table.source)
         sensors = {}
-        for name, depth in rows.groupby("sensor", sort=False).depth.first().items():
+        for name, depth in rows.groupby("sensor", sort=False, observed=True).depth.first().items():
             own = section.sensors[name].error if name in section.sensors else None
             with at_place(f"{place}.sensors.{name}.error" if own else f"{place}.error"):
                 error = self._error(own or section.error, nominal.get("initial", 0.0))
@@ -182,7 +184,9 @@ class Reader:
         self, rows: pd.DataFrame, initial: float, table: Table
     ) -> pd.DataFrame:
         """A sensor is dead if it never moves while others do, away from where the test began."""
-        traces = rows.groupby("sensor", sort=False).value.agg(["min", "max", "count", "first"])
+        traces = rows.groupby("sensor", sort=False, observed=True).value.agg(
+            ["min", "max", "count", "first"]
+        )
         is_stuck = (traces["min"] == traces["max"]) & (traces["count"] >= 10)
         start = traces["first"][~is_stuck].median() if np.isnan(initial) else initial
         dead = traces.index[is_stuck & (abs(traces["min"] - start) > 5)]
@@ -207,7 +211,9 @@ class Reader:
             raise InputError("sigma or floor must be positive")
         return MeasurementError(sigma, bias, floor.amount, initial)
 
-    def _check_plausible(self, rows: pd.DataFrame, initial: float, table: Table) -> None:
+    def _check_plausible(
+        self, rows: pd.DataFrame, initial: float, flux: float, table: Table
+    ) -> None:
         unit, scale = self.unit, SCALES[self.unit]
         frozen = rows.value < scale.absolute_zero
         if frozen.any():
@@ -216,6 +222,9 @@ class Reader:
                 "absolute zero; if it marks a missing reading, leave the cell empty"
             )
         before = rows[rows.time < 0] if (rows.time < 0).any() else rows[rows.time == 0]
+        if before.empty and isinstance(self.model, Slab):
+            # Heating cannot cool a slab.
+            before = rows[(rows.value - initial) * np.sign(flux) < 0]
         start = before.value.median()
         if abs(start - initial) > _FAR_FROM_START * scale.degrees_per_kelvin:
             raise InputError(

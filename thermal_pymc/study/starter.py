@@ -6,7 +6,8 @@ from os import PathLike
 from pathlib import Path
 
 from thermal_pymc.data.clock import is_clock
-from thermal_pymc.data.table import Table, load_table, without_unit
+from thermal_pymc.data.reader import load_table
+from thermal_pymc.data.table import Table, without_unit
 from thermal_pymc.data.units import parse_unit
 from thermal_pymc.errors import InputError
 from thermal_pymc.study.schema import BLANK

@@ -52,7 +52,9 @@ class Study:
         for index, section in enumerate(written.materials):
             with at_place(f"materials[{index}]"):
                 self.materials += questions.material_tests(reader, section)
-        self.requirement = written.compliance and questions.requirement(reader, written.compliance)
+        self.requirement = (
+            questions.requirement(reader, written.compliance) if written.compliance else None
+        )
         if not self.experiments and not self.requirement:
             raise InputError("experiments: is missing; add one, or ask for `compliance` alone")
         self.assumed, self.cautions = list(reader.assumed), reader.cautions
@@ -146,8 +148,10 @@ class Study:
 
         self.networks = keys.networks
         self.tolerance = None if keys.tolerance is None else size("tolerance", keys.tolerance)
-        self.joint = keys.joint and size("joint.discrepancy", keys.joint.discrepancy)
-        self.times = keys.times and [magnitude(time, self.time_unit) for time in keys.times]
+        self.joint = size("joint.discrepancy", keys.joint.discrepancy) if keys.joint else None
+        self.times = (
+            None if keys.times is None else [magnitude(t, self.time_unit) for t in keys.times]
+        )
         if not self.experiments and (self.keys.validation or self.keys.rivals):
             raise InputError("there is nothing to validate against; add `experiments`")
 

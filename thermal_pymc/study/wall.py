@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from thermal_pymc.data.table import load_table
+from thermal_pymc.data.reader import load_table
 from thermal_pymc.data.units import magnitude
 from thermal_pymc.errors import InputError, at_place
 from thermal_pymc.forward import InputSpec
@@ -65,10 +65,16 @@ class WallBuilder:
             rho_c = replace(rho_c, factors=(*rho_c.factors, density))
         else:
             raise InputError("give either `rho_c`, or both `density` and `specific_heat`")
-        melting = layer.melting and parts.Melting(
-            self._slot("melting.temperature", layer.melting.temperature, self._scale.spec),
-            self._slot("melting.latent_heat", layer.melting.latent_heat, InputSpec("J/m^3", 0.0)),
-            layer.melting.half_range,
+        melting = (
+            None
+            if layer.melting is None
+            else parts.Melting(
+                self._slot("melting.temperature", layer.melting.temperature, self._scale.spec),
+                self._slot(
+                    "melting.latent_heat", layer.melting.latent_heat, InputSpec("J/m^3", 0.0)
+                ),
+                layer.melting.half_range,
+            )
         )
         material = parts.Material(
             replace(k, correction=self._correction(f"k{number}", layer.k_correction, "")),

@@ -11,7 +11,8 @@ from pathlib import Path
 
 import pandas as pd
 
-from thermal_pymc.data.table import load_table, without_unit
+from thermal_pymc.data.reader import load_table
+from thermal_pymc.data.table import without_unit
 from thermal_pymc.data.text import is_number, read_text
 from thermal_pymc.errors import InputError
 

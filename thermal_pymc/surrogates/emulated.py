@@ -37,7 +37,7 @@ class Emulated(ForwardModel):
 
     def temperature(self, inputs: Mapping[str, Any], place: Any, time: Any) -> TensorVariable:
         emulator, names = self.emulator, self.emulator.input_names
-        points = sum(
+        points: Any = sum(
             pt.as_tensor(inputs[name])[..., None] * unit
             for name, unit in zip(names, np.eye(len(names)), strict=True)
         )

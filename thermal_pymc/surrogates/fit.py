@@ -12,6 +12,7 @@ from thermal_pymc.data.outputs import Layout, stack
 from thermal_pymc.data.runs import as_inputs
 from thermal_pymc.errors import InputError
 from thermal_pymc.progress import progress_bar
+from thermal_pymc.surrogates.design import MOST_RUNS
 from thermal_pymc.surrogates.emulator import envelope_of, sensor_spreads
 from thermal_pymc.surrogates.error_model import fit_error_model, trend_features
 from thermal_pymc.surrogates.pca import MOST_COMPONENTS, Directions, principal_directions
@@ -19,11 +20,9 @@ from thermal_pymc.surrogates.regressor import Fit, Regressor, stacked
 from thermal_pymc.surrogates.surrogate import Surrogate, regressor_of
 from thermal_pymc.threads import one_blas_thread
 
-_MOST_RUNS = 20_000
 _FEWEST_RUNS = 8
-_TRUNCATION_SHARE = (
-    0.03  # of the squared error, below which another component is not worth its cost
-)
+# Of the squared error. Below this, another component is not worth its cost in every prediction.
+_TRUNCATION_SHARE = 0.15
 _UNPREDICTABLE = 0.9  # a component's held-out squared error, over its variance
 
 
@@ -126,10 +125,8 @@ def _cleaned(
             f"there are {len(inputs)} runs of inputs but {len(matrix)} of outputs; "
             "give one row of each for every run"
         )
-    if len(inputs) > _MOST_RUNS:
-        raise InputError(
-            f"{len(inputs)} runs are more than the {_MOST_RUNS} allowed; pass a subset"
-        )
+    if len(inputs) > MOST_RUNS:
+        raise InputError(f"{len(inputs)} runs are more than the {MOST_RUNS} allowed; pass a subset")
     finite = np.isfinite(matrix)
     kept = finite.any(0)
     whole = finite[:, kept].all(1) & kept.any()

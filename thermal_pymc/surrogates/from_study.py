@@ -66,7 +66,11 @@ def _emulated(study: Study, model: ForwardModel, work: Path, progressbar: bool) 
             runs = _solved(study, model, places, progressbar)
         study.built["failed_runs"] = runs.failed
         emulator = fit_surrogate(
-            *runs, keys.surrogate or "gp", components=keys.components, progressbar=progressbar
+            runs.inputs,
+            runs.outputs,
+            keys.surrogate or "gp",
+            components=keys.components,
+            progressbar=progressbar,
         )
     if len(emulator.layout.traces) == len(places) == 1:
         emulator = replace(emulator, layout=emulator.layout.renamed(next(iter(places))))

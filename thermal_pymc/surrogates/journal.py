@@ -61,7 +61,8 @@ def _identity(value: Any, seen: set[int]) -> Any:
         if id(value) in seen or "site-packages" in value.__code__.co_filename:
             return value.__qualname__
         seen.add(id(value))
-        codes, parts = [value.__code__], [value.__defaults__, value.__kwdefaults__]
+        codes = [value.__code__]
+        parts: list[Any] = [value.__defaults__, value.__kwdefaults__]
         parts += [cell.cell_contents for cell in value.__closure__ or ()]
         for code in codes:
             codes += filter(inspect.iscode, code.co_consts)

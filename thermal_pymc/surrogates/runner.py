@@ -55,7 +55,8 @@ def run_simulator(
     journal, rows = Journal(Path(folder), simulator, labels), design.to_dict("records")
     results: list[Any] = [journal.load(row) for row in rows]
     left = [index for index, result in enumerate(results) if result is None]
-    job, workers = cloudpickle.dumps((simulator, *labels)), []
+    job = cloudpickle.dumps((simulator, *labels))
+    workers: list[loky.ProcessPoolExecutor] = []
     pool = (
         client.get_executor(pure=False) if client else ThreadPoolExecutor(cores or loky.cpu_count())
     )

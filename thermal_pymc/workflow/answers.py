@@ -151,9 +151,9 @@ def answer_calibration(sitting: Sitting) -> Answer:
             "sobol": _records(sobol_indices(surrogate, known).reset_index(names="input")),
             "failed_runs": _records(failed.assign(run=failed.index + 1)),
         }
-        units = {"unit": result.unit, "time_unit": result.time_unit}
         figures["surrogate"] = picture(
-            partial(plot_directions, surrogate, **units), partial(plot_component_errors, surrogate)
+            partial(plot_directions, surrogate, unit=result.unit, time_unit=result.time_unit),
+            partial(plot_component_errors, surrogate),
         )
     run = (
         f"{attrs['method']}, {attrs['convergence']} (largest R-hat {attrs['max_r_hat']:.3f}, "

@@ -64,6 +64,7 @@ def _of_study(
     seed, method = study_seed(study, random_seed), method or sampler.method
     options = {"draws": sampler.draws, "chains": sampler.chains, "random_seed": seed} | options
     units = {name: spec.unit for name, spec in study.model.inputs.items()}
+    units |= {s.depth_input: "m" for each in study.experiments for s in each.sensors.values()}
     labels: dict[str, Any] = {"level": keys.level, "assumed": study.assumed, "units": units}
     labels["study"] = study
     if isinstance(study.model, Emulated) and method != "nested" and _is_flat(study):
@@ -125,6 +126,9 @@ def _field_network(
     readings = pd.concat(tables, ignore_index=True)
     fitted = readings[~readings.held_out]
     observed: xr.DataArray = fitted.set_index(["experiment", "sensor", "time"]).observed.to_xarray()
+    observed = observed.sel(
+        {key: fitted[key].unique().tolist() for key in ("experiment", "sensor")}
+    )
     settings = fitted.groupby("experiment").first().loc[observed.experiment.values]
     stated = pd.DataFrame(variances, columns=["sensor", "variance"]).groupby("sensor").variance
     is_stated = stated.min().all() and keys.likelihood != "diagonal"

@@ -44,7 +44,7 @@ def compare_models(study: Study, *rivals: Study, random_seed: Seed = None) -> pd
     """
     seed, rows = study_seed(study, random_seed), []
     for rival in rivals or study.rivals.values():
-        if not np.array_equal(*map(_data, (study, rival))):
+        if not np.array_equal(_data(study), _data(rival)):
             raise InputError(f"{rival.title!r} has other data; a Bayes factor needs the same")
         theirs, ours = (_as_it_stands(each, seed) for each in (rival, study))
         status = {"converged": theirs.converged and ours.converged}
@@ -57,7 +57,7 @@ def compare_models(study: Study, *rivals: Study, random_seed: Seed = None) -> pd
 
 
 def validation_metrics(study: Study, *, random_seed: Seed = None) -> Metrics:
-    """The area, u-pooling and reliability metrics by regime, and leave-one-experiment-out checks."""
+    """Area, u-pooling and reliability metrics by regime, and leave-one-experiment-out checks."""
     seed = study_seed(study, random_seed)
     rng = np.random.default_rng([seed, 2])
     return leave_one_out(_as_it_stands(study, seed), study.tolerance or study.joint, rng)
@@ -71,7 +71,7 @@ def material_trends(study: Study) -> pd.DataFrame:
 def compliance(
     study: Study, calibration: Calibration | None = None, *, random_seed: Seed = None
 ) -> Compliance:
-    """The chance of passing the study's limit. The study is calibrated first, unless it has been."""
+    """The chance of passing the study's limit. Without `calibration`, one is made first."""
     if study.requirement is None:
         raise InputError("the study states no limit; add [compliance]")
     seed, ready = study_seed(study, random_seed), prepared(study)

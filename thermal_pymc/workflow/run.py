@@ -47,7 +47,7 @@ def run(
         models = [prepared(s, out, progressbar).model for s in (study, *study.rivals.values())]
     # A simulator's outputs stand for its code, which the files may not cover.
     outputs = [getattr(getattr(model, "emulator", None), "envelope", None) for model in models]
-    written = folder.plain(study.keys.model_dump(by_alias=True, exclude_defaults=True))
+    written = folder.plain(study.keys.model_dump(by_alias=True, exclude_unset=True, warnings=False))
     asked = study_seed(study, random_seed) if random_seed is not None else None
     identity = joblib.hash([json.dumps(written), inputs, outputs, asked, versions()])
     workspace = folder.Workspace(out, identity)

@@ -35,7 +35,7 @@ def sample_until_converged(
     """
 
     def attempt(draws: int | None) -> Result:
-        resumable = {"checkpoint": Path(checkpoint, f"draws-{draws}")} if checkpoint else {}
+        resumable: Any = {"checkpoint": Path(checkpoint, f"draws-{draws}")} if checkpoint else {}
         return sample(model, method, draws=draws, **options, **resumable)
 
     if draws is None:

@@ -17,7 +17,9 @@ from thermal_pymc.study.priors import Prior
 _MOST_UNBINNED, _BINS, _MOST_POINTS = 40, 32, 6
 # Times as shares of the trace's length.
 _NOISE_TIMES = np.array([0.004, 0.016, 0.06, 0.25])
-_DISCREPANCY_TIMES = np.array([0.05, 0.12, 0.3, 0.75, 1.9])
+_STATED_TIMES = np.array([0.05, 0.12, 0.3, 0.75, 1.9])
+# An error of unknown size that lasted longer could not be told from a change in the inputs.
+_UNKNOWN_TIMES = np.array([0.02, 0.04, 0.08, 0.16, 0.32])
 
 
 def _log_normal(median: float, sigma: float) -> Prior:
@@ -26,7 +28,10 @@ def _log_normal(median: float, sigma: float) -> Prior:
 
 @dataclass(frozen=True)
 class ErrorModel:
-    """The discrepancy is of unknown size, of a `stated` size, or absent."""
+    """The discrepancy is of unknown size, of a `stated` size, or absent.
+
+    An unknown one has a smooth part that grows with the rise, and a rougher `ripple` that does not.
+    """
 
     is_correlated: bool = True
     has_bias: bool = True
@@ -41,13 +46,17 @@ class ErrorModel:
             priors["error_noise_time"] = _log_normal(0.02, 1.5)
         if self.has_unknown_discrepancy:
             priors["error_discrepancy"] = _log_normal(0.01, 1.5)
-        if len(self.discrepancy_times):
+            priors["error_ripple"] = _log_normal(0.003, 1.5)
+            priors["error_discrepancy_time"] = priors["error_ripple_time"] = _log_normal(0.15, 0.8)
+        if self.stated:
             priors["error_discrepancy_time"] = _log_normal(0.5, 0.8)
         return priors
 
     @property
     def discrepancy_times(self) -> np.ndarray:
-        return _DISCREPANCY_TIMES if self.has_unknown_discrepancy or self.stated else np.zeros(0)
+        if self.has_unknown_discrepancy:
+            return np.tile(_UNKNOWN_TIMES, 2)
+        return _STATED_TIMES if self.stated else np.zeros(0)
 
     def weights(self, values: Mapping[str, Any], library: Any, factor: float = 1.0) -> Any:
         """Of the bias, the white noise, each noise time and each discrepancy time, on a last axis.
@@ -58,9 +67,8 @@ class ErrorModel:
         slots = np.eye(count)
 
         def spread(name: str, times: np.ndarray) -> Any:
-            place = library.clip(
-                library.log(values[name])[..., None], *np.log(times[[0, -1]]) + [-2, 2]
-            )
+            least, most = np.log(times[[0, -1]])
+            place = library.clip(library.log(values[name])[..., None], least - 2, most + 2)
             nearness = library.exp(-2 * (np.log(times) - place) ** 2)
             return nearness / nearness.sum(-1, keepdims=True)
 
@@ -70,16 +78,24 @@ class ErrorModel:
             total = total + values["error_noise_share"][..., None] * moved
         if len(self.discrepancy_times):
             size = factor if self.stated else values["error_discrepancy"][..., None]
-            total = (
-                total + size**2 * spread("error_discrepancy_time", _DISCREPANCY_TIMES) @ slots[6:]
-            )
+            shares = spread("error_discrepancy_time", self.discrepancy_times[:5]) @ slots[6:11]
+            total = total + size**2 * shares
+        if self.has_unknown_discrepancy:
+            shares = spread("error_ripple_time", _UNKNOWN_TIMES) @ slots[11:]
+            total = total + values["error_ripple"][..., None] ** 2 * shares
         return total
 
-    def discrepancy_scale(self, rise: np.ndarray, peak: float) -> np.ndarray:
-        """An unknown one follows the largest rise so far, and starts at a tenth of the peak."""
-        if self.stated:
-            return self.stated.of(rise) + 0 * rise
-        return np.hypot(np.maximum.accumulate(np.abs(rise)), 0.1 * peak)
+    def discrepancy_scales(self, rise: np.ndarray, peak: float) -> np.ndarray:
+        """A row for each discrepancy time. An unknown one follows the largest rise so far."""
+        grown = self.stated.of(rise) if self.stated else np.maximum.accumulate(np.abs(rise))
+        is_ripple = np.arange(len(self.discrepancy_times))[:, None] >= 5
+        return np.where(is_ripple, peak, grown + 0 * rise)
+
+    def correlations(self, lags: np.ndarray) -> np.ndarray:
+        """Matérn 5/2, or exponential for the ripple, at `lags` that are shares of a trace."""
+        r = np.abs(lags) / self.discrepancy_times[:, None, None]
+        smooth = 5**0.5 * r[:5]
+        return np.concatenate([(1 + smooth + smooth**2 / 3) * np.exp(-smooth), np.exp(-r[5:])])
 
     def bias_scale(self, error: MeasurementError, true: np.ndarray) -> np.ndarray:
         """A uniform bias counts as a normal one of the same variance."""
@@ -138,7 +154,7 @@ class Trace:
         white = np.diag(np.add.reduceat(noise**2, starts))
         lengths = _NOISE_TIMES * self.times[-1]
         correlated = (_filtered(noise, self.times / length, starts) for length in lengths)
-        scale = self._scale[:, None]
+        scale = self._scale[..., None]
         smooth = self.binned(scale * self.against(self.points), axis=-2)
         bias = np.outer(self.bias, self.bias) + 1e-6 * white
         return np.array([bias, white, *(half + half.T - white for half in correlated), *smooth])
@@ -149,8 +165,8 @@ class Trace:
 
     def against(self, times: np.ndarray) -> np.ndarray:
         """For each discrepancy time, the covariance of a unit process at `times` with each bin."""
-        lengths = self.model.discrepancy_times[:, None, None] * self.times[-1]
-        return self.binned(matern(np.subtract.outer(times, self.points) / lengths) * self._scale)
+        lags = np.subtract.outer(times, self.points) / self.times[-1]
+        return self.binned(self.model.correlations(lags) * self._scale[:, None])
 
     def binned(self, at_points: np.ndarray, axis: int = -1) -> np.ndarray:
         starts = np.arange(0, len(self.points), self.shape[1])
@@ -158,7 +174,7 @@ class Trace:
 
     @cached_property
     def _scale(self) -> np.ndarray:
-        return self.model.discrepancy_scale(self.rise, self.peak)
+        return self.model.discrepancy_scales(self.rise, self.peak)
 
     @cached_property
     def _starts(self) -> np.ndarray:
@@ -168,12 +184,6 @@ class Trace:
 
     def _merged(self, values: np.ndarray) -> np.ndarray:
         return np.add.reduceat(values, self._starts) / np.diff(np.r_[self._starts, len(values)])
-
-
-def matern(distance: np.ndarray) -> np.ndarray:
-    """The correlation of order 5/2."""
-    r = np.sqrt(5) * np.abs(distance)
-    return (1 + r + r * r / 3) * np.exp(-r)
 
 
 def _filtered(weights: np.ndarray, clock: np.ndarray, starts: np.ndarray) -> np.ndarray:

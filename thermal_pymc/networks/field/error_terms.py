@@ -66,12 +66,16 @@ class ErrorTerms:
         self, spectrum: Spectrum, spreads: Mapping[str, float]
     ) -> TensorVariable:
         """By band. Over a trace they average to the square of `discrepancy` × its spread."""
+        sensors = list(dict.fromkeys(spectrum.sensor))
+        owns = np.equal.outer(sensors, spectrum.sensor).astype(float)
         shape = pt.as_tensor((spectrum.frequency == 0).astype(float))
         if self._likelihood == "latent":
-            shape = (1 + pt.square(spectrum.frequency / self._corner)) ** -self._slope
-        same = np.equal.outer(spectrum.sensor, spectrum.sensor) * spectrum.count[:, None]
-        scales = np.array([spreads[sensor] for sensor in spectrum.sensor])
-        return pt.square(self.discrepancy * scales) * shape * same.sum(0) / (shape @ same)
+            distinct, which = np.unique(spectrum.frequency, return_inverse=True)
+            logs = -self._slope * pt.log1p(distinct**2 / pt.square(self._corner))
+            shape = pt.exp(logs) @ np.eye(len(distinct))[:, which]
+        totals = np.array([spreads[sensor] for sensor in sensors]) ** 2 * (owns @ spectrum.count)
+        scales = pt.square(self.discrepancy) * totals / (shape @ (owns * spectrum.count).T)
+        return shape * (scales @ owns)
 
     def _noise(self, noise: float | Mapping[str, float] | None) -> TensorVariable:
         if self._likelihood in ("full", "diagonal") and noise is not None:

@@ -8,6 +8,7 @@ Jasra, JRSS B 68, 2006).
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from itertools import cycle
 
 import numpy as np
 
@@ -37,12 +38,16 @@ _ROUND_COST = 400
 
 @dataclass
 class Evolution:
-    """One chain: a population carried from the prior to the posterior, then drawn from."""
+    """One chain: a population carried from the prior to the posterior, then drawn from.
+
+    Unless it is `thinned`, every move is a draw, whether or not the members have been renewed.
+    """
 
     breeder: Breeder
     size: int
     gradients: bool
     advance: Advance
+    thinned: bool = True
     history: list[Generation] = field(default_factory=list)
 
     def __post_init__(self) -> None:
@@ -55,12 +60,18 @@ class Evolution:
         self.history.append(Generation(1.0, 1.0, self.size, rates[0, 0]))
         each = -(-draws // self.size)
         kept = np.empty((self.size, each, members.dimensions + 1))
-        stride = int(np.clip(_ROUND_COST // (repeats * cost_of(plan)), 1, 100))
-        for start in range(0, each, stride):
-            count = min(stride, each - start)
-            moved = yield from self.breeder.move(members, 1.0, plan, repeats, count)
+        rounds = [(plan, repeats, int(np.clip(_ROUND_COST // (repeats * cost_of(plan)), 1, 100)))]
+        if not self.thinned:
+            cheap = int(cost_of(self.local.plan()) / 2) + 1
+            rounds = [(self.local.plan(), 1, 1), ([[Importance(mixture)]], 1, cheap)]
+        start, turns = 0, cycle(rounds)
+        while start < each:
+            moves, repeats, count = next(turns)
+            count = min(count, each - start)
+            moved = yield from self.breeder.move(members, 1.0, moves, repeats, count)
             members, _, kept[:, start : start + count] = moved
             self.advance(0.5 * count / each)
+            start += count
         self.mixture, self._last = mixture, kept[:, -3:].copy()
         # Each member's draws in a row, and relatives side by side, so that ESS sees every link.
         flat = kept.reshape(-1, kept.shape[2])

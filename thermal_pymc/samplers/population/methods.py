@@ -42,6 +42,7 @@ def sample_iisga(
     draws: int = 5000,
     population: int | None = None,
     gradients: bool = True,
+    thinned: bool = True,
     weighting: str = "exact",
     evidence_se: float | None = 0.07,
     client: Any = None,
@@ -49,7 +50,7 @@ def sample_iisga(
 ) -> Run:
     if weighting not in (weightings := ("exact", "histogram")):
         raise InputError(f"unknown weighting {weighting!r}; {suggestion(weighting, weightings)}")
-    settings = ["iisga", chains, draws, population, gradients, weighting, evidence_se]
+    settings = ["iisga", chains, draws, population, gradients, thinned, weighting, evidence_se]
     with _session(target, rng, cores, client, checkpoint, settings) as session:
         with progress_bar("IISGA", chains, progressbar) as advance:
             if weighting == "histogram":
@@ -64,7 +65,7 @@ def sample_iisga(
             is_light = dimensions <= 8 and session.density.block >= 1024
             usual = 128 * max(4, math.ceil(dimensions / 8)) * (2 if is_light or not guided else 1)
             size = session.size(population, usual)
-            runs = [Evolution(b, size, guided, advance) for b in session.breeders(chains)]
+            runs = [Evolution(b, size, guided, advance, thinned) for b in session.breeders(chains)]
             lineages = session.scheduler.run([run.run(draws) for run in runs])
         evidence = pooled(annealed := [lineage.evidence for lineage in lineages])
         # The bridge needs a normalised prior density, which other transforms need not keep.
