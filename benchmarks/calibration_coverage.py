@@ -12,7 +12,7 @@ import thermal_pymc as tp
 from tests.simulator import PRIORS, campaign, table_of_runs
 
 REGIMES = {"plenty of runs": (200, 0.0), "few runs": (16, 0.0), "real discrepancy": (200, 2.0)}
-TRUTHS = {"latent": 100, "diagonal": 40}
+TRUTHS = {"latent": 100, "diagonal": 20}
 
 
 def coverage(surrogate, discrepancy, likelihood, seed):

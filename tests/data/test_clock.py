@@ -13,7 +13,11 @@ FORMATS = [
 ]  # fmt: skip
 
 
-@given(st.sampled_from(FORMATS), st.datetimes(pd.Timestamp("2020"), pd.Timestamp("2030")), st.integers(1, 3000))
+@given(
+    st.sampled_from(FORMATS),
+    st.datetimes(pd.Timestamp("2020"), pd.Timestamp("2030")),
+    st.integers(1, 3000),
+)
 def test_stamps_become_seconds_across_midnight(tmp_path_factory, spelling, start, step):
     seconds = step * np.arange(40)
     stamps = (pd.Timestamp(start).floor("s") + pd.to_timedelta(seconds, "s")).strftime(spelling)
@@ -24,7 +28,9 @@ def test_stamps_become_seconds_across_midnight(tmp_path_factory, spelling, start
 
 
 def test_start_is_when_heating_began_and_ambiguous_stamps_are_refused(tmp_path):
-    (path := tmp_path / "log.csv").write_text("time,T\n2024-03-01 14:04:50,25\n2024-03-01 14:05:20,31\n")
+    (path := tmp_path / "log.csv").write_text(
+        "time,T\n2024-03-01 14:04:50,25\n2024-03-01 14:05:20,31\n"
+    )
     for start in ("14:05:00", "2024-03-01 14:05:00"):
         assert load_table(path).times("time", "s", start).tolist() == [-10, 20]
     path.write_text("time,T\n14:04,25\n14:05,31\n")
@@ -32,10 +38,14 @@ def test_start_is_when_heating_began_and_ambiguous_stamps_are_refused(tmp_path):
         load_table(path).times("time", "s")
 
 
-@pytest.mark.parametrize("options", [{}, {"sep": ";", "decimal": ","}, {"sep": " ", "na_rep": "NaN"}])
+@pytest.mark.parametrize(
+    "options", [{}, {"sep": ";", "decimal": ","}, {"sep": " ", "na_rep": "NaN"}]
+)
 @pytest.mark.parametrize("oddity", ["", "\n", "# paused\n", "header", "OPEN"])
 def test_a_long_file_reads_as_a_short_one_does(tmp_path, options, oddity):
-    table = pd.DataFrame(np.random.default_rng(0).normal(size=(6000, 2)).round(4), columns=["time", "T"])
+    table = pd.DataFrame(
+        np.random.default_rng(0).normal(size=(6000, 2)).round(4), columns=["time", "T"]
+    )
     table.loc[[10, 3500], "T"] = np.nan
     lines = table.to_csv(index=False, lineterminator="\n", **options).splitlines(keepends=True)
     inserted = {"header": lines[0], "OPEN": f"1{options.get('sep', ',')}OPEN\n"}.get(oddity, oddity)

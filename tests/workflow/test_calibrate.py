@@ -19,7 +19,9 @@ def example_keys(name):
 @pytest.mark.parametrize(("hold_out", "most"), [({"after": 600}, 7), ({"sensors": ["middle"]}, 4)])
 def test_nists_held_out_readings_are_predicted(hold_out, most):
     keys = example_keys("nist-insulation") | {"calibrate": {"hold_out": hold_out}}
-    result = tp.calibrate(tp.Study(outside_file("data", "nist-insulation"), **keys), method="nested")
+    result = tp.calibrate(
+        tp.Study(outside_file("data", "nist-insulation"), **keys), method="nested"
+    )
     held = result.scores.loc["held out"]
     assert result.converged and 0 < result.discretisation_error < 1
     assert held.rms_prediction < most and held.coverage > 0.9 and held.half_width < 15
@@ -37,7 +39,10 @@ def test_an_uncertain_depth_is_learnt():
 
 def test_a_correction_inside_the_equation_carries_to_hotter_conditions():
     entries = experiments(np.random.default_rng(0), specimens=4, wall=(truth := fine_wall()))
-    inputs, times = {"k": 0.052, "rho_c": 4e5, "slope": 2.479e-5, "initial": 25}, entries[0]["data"].time
+    inputs, times = (
+        {"k": 0.052, "rho_c": 4e5, "slope": 2.479e-5, "initial": 25},
+        entries[0]["data"].time,
+    )
     for entry, flux in zip(entries, (1000, 1500, 2500, 2400), strict=True):
         entry["inputs"]["q"] = flux
         true = truth.evaluate(inputs | entry["inputs"], 0, times)[0]
@@ -47,9 +52,14 @@ def test_a_correction_inside_the_equation_carries_to_hotter_conditions():
     correction = {"k_correction": {"size": "20%", "between": [25, 750], "knots": 4}}
     errors = []
     for extra in ({}, correction):
-        keys = {"model": WALL | {"layers": [layer | extra]}, "calibrate": {"hold_out": {"experiments": ["new"]}}}
+        keys = {
+            "model": WALL | {"layers": [layer | extra]},
+            "calibrate": {"hold_out": {"experiments": ["new"]}},
+        }
         study = campaign(entries, {"k": normal(0.06, 0.01), "rho_c": 4e5}, **keys)
-        errors.append(tp.calibrate(study, method="nested", random_seed=0).scores.rms_prediction["held out"])
+        errors.append(
+            tp.calibrate(study, method="nested", random_seed=0).scores.rms_prediction["held out"]
+        )
     assert errors[1] < 3 and errors[0] > 2 * errors[1]
 
 
@@ -74,7 +84,9 @@ def test_a_wall_scores_a_reading_as_the_slab_does():
 
 def test_draws_on_which_the_solver_fails_are_reported():
     entries = experiments(np.random.default_rng(0), specimens=1)
-    study = campaign(entries, {"k": normal(0.06, 0.01), "rho_c": 4e5, "slope": normal(0, 2e-4)}, model=WALL)
+    study = campaign(
+        entries, {"k": normal(0.06, 0.01), "rho_c": 4e5, "slope": normal(0, 2e-4)}, model=WALL
+    )
     with pytest.warns(RuntimeWarning, match="impossible"):
         result = tp.calibrate(study, random_seed=0)
     assert "failed on" in result.flags[0] and result.posterior["slope"].min() > -1e-4

@@ -25,7 +25,9 @@ def whole_study(**keys):
     for entry, name, sensor in zip(entries, AWKWARD, ["sigma", "time", "k", "a/b"], strict=True):
         entry |= {"name": name, "sensors": {sensor: {"depth": 0, "column": "face"}}}
     validate = {"joint": {"discrepancy": "3%"}, "networks": 0, "times": [500]}
-    return campaign(entries, validate=validate, compliance=REGULATORY | {"requirement": 0.01}, **keys)
+    return campaign(
+        entries, validate=validate, compliance=REGULATORY | {"requirement": 0.01}, **keys
+    )
 
 
 def snapshot(out):
@@ -99,14 +101,20 @@ def test_no_verdict_is_given_if_any_part_has_not_converged(tmp_path):
 def test_results_and_studies_of_every_format_open(saved):
     results = tp.load_results(saved)
     expected = results.summary["calibration"]["parameters"][0]
-    assert results.calibration.posterior[expected["parameter"]].mean() == pytest.approx(expected["mean"])
-    assert results.files["surrogate"].predict({"rate": 0.02, "initial": 100})["mean"].values.max() == pytest.approx(100 * np.exp(-0.1), abs=0.3)
+    assert results.calibration.posterior[expected["parameter"]].mean() == pytest.approx(
+        expected["mean"]
+    )
+    assert results.files["surrogate"].predict({"rate": 0.02, "initial": 100})[
+        "mean"
+    ].values.max() == pytest.approx(100 * np.exp(-0.1), abs=0.3)
     assert tp.load_study(saved / "study.toml").questions == ["calibration", "compliance"]
 
 
 @pytest.mark.parametrize("layout", ["wide", "long"])
 def test_a_starter_study_runs_only_once_it_is_filled_in(tmp_path, capsys, layout):
-    table = pd.DataFrame({"Time (min)": [0, 1, 2], 'TC "1" (K)': [298.0, 340, 360], "TC2 (K)": 299.0})
+    table = pd.DataFrame(
+        {"Time (min)": [0, 1, 2], 'TC "1" (K)': [298.0, 340, 360], "TC2 (K)": 299.0}
+    )
     if layout == "long":
         table = table.melt("Time (min)", var_name="Channel", value_name="T (K)")
     table.to_csv(tmp_path / "my log.csv", sep=";", decimal=",", index=False)

@@ -57,7 +57,9 @@ def write_study(folder, kind):
     design.assign(**traces).to_csv(folder / "runs.csv", index=False)
     for start in (100, 200):
         readings = np.random.default_rng(start).normal(start * np.exp(-0.022 * TIMES), 0.3)
-        pd.DataFrame({"time": TIMES, "probe": readings}).to_csv(folder / f"{start}.csv", index=False)
+        pd.DataFrame({"time": TIMES, "probe": readings}).to_csv(
+            folder / f"{start}.csv", index=False
+        )
     (folder / "study.toml").write_text(STUDY.format(kind=kind, keys=MODELS[kind]))
     return folder / "study.toml"
 

@@ -104,7 +104,9 @@ class Nested:
                 wanted = len(drawn.points) * (1.05 * ess / max(drawn.ess, 1) - 1)
                 if drawn.ess < 0.2 * len(drawn.points) and self._shared and drawn.ess:
                     self._refit(drawn.points.T, drawn.log_weights)
-                parts.append(self._drawn(int(np.clip(wanted, _CHUNK, max(len(drawn.points), 1500)))))
+                parts.append(
+                    self._drawn(int(np.clip(wanted, _CHUNK, max(len(drawn.points), 1500))))
+                )
         if drawn.failures:
             message = f"the model failed on {drawn.failures} draws, which count as impossible"
             warnings.warn(message, RuntimeWarning, stacklevel=2)

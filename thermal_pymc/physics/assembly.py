@@ -1,6 +1,7 @@
 """From materials and faces on a mesh to the arrays that `kernel.py` takes."""
 
 from collections.abc import Sequence
+from math import comb
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,8 @@ from thermal_pymc.physics.description import Burn, Face, History, Material, Scal
 _STEFAN_BOLTZMANN = 5.670374419e-8
 _CLAMP = 1e10  # W/m²/K. A film this strong holds a face at its temperature to a microkelvin.
 _ONE, _KELVIN, _FOURTH = 0, 1, 2
+# 1, T and T⁴, about the origin of a curve with no breaks.
+_POWERS = np.array([[comb(p, n) * 300.0 ** (p - n) for n in range(12)] for p in (0, 1, 4)])
 
 
 class Assembly:
@@ -26,13 +29,12 @@ class Assembly:
         self._coefficients: list[Any] = []
         self._shifts: list[Any] = []
         self._histories: list[Any] = [np.ones(2 * len(steps) - 2)]
-        # Rows of node, curve and history, with their weights.
-        self._stored: list[tuple[np.ndarray, Any]] = []
-        self._sourced: list[tuple[np.ndarray, Any]] = []
-        self._linked: list[tuple[np.ndarray, Any]] = []
-        for power in (0, 1, 4):
-            binomial = np.polynomial.polynomial.polypow([300.0, 1.0], power)
-            self._curve(np.zeros(0), np.r_[binomial, np.zeros(order)][:order])
+        # Nodes, their curve and any history, with their weights.
+        self._stored: list[tuple[tuple, Any]] = []
+        self._sourced: list[tuple[tuple, Any]] = []
+        self._linked: list[tuple[tuple, Any]] = []
+        for coefficients in _POWERS:
+            self._curve(np.zeros(0), coefficients[:order])
 
     def add_material(
         self, material: Material, nodes: np.ndarray, volumes: Any, pairs: np.ndarray, shapes: Any
@@ -43,15 +45,15 @@ class Assembly:
             self._curve(*curves.integral_of(curve, values, scale, order))
             for curve in (material.rho_c, material.k)
         )
-        self._stored.append((_terms(nodes, enthalpy), volumes))
-        self._linked.append((_terms(pairs.ravel(), kirchhoff), shapes))
+        self._stored.append(((nodes, enthalpy), volumes))
+        self._linked.append(((pairs.ravel(), kirchhoff), shapes))
         if melting := material.melting:
             width = 2 * melting.half_range
             smooth_step = np.zeros((3, order))
             smooth_step[1, 2:4], smooth_step[2, 0] = (3 / width**2, -2 / width**3), 1
             centre = scale.to_kelvin(values(melting.temperature))
             molten = self._curve(np.array([-width, width]) / 2, smooth_step.ravel(), centre)
-            self._stored.append((_terms(nodes, molten), volumes * values(melting.latent_heat)))
+            self._stored.append(((nodes, molten), volumes * values(melting.latent_heat)))
             self._melts[nodes] = molten
         if isinstance(burn := material.source, Burn):
             edges = np.repeat(self._steps, 2)
@@ -62,10 +64,10 @@ class Assembly:
             self._source(nodes, volumes, self._staged(material.source))
         if correction := material.source_correction:
             curve = self._curve(*curves.piecewise_linear(correction, values, scale, order))
-            self._sourced.append((_terms(nodes, curve), volumes))
+            self._sourced.append(((nodes, curve), volumes))
 
     def add_contact(self, pairs: np.ndarray, conductances: Any) -> None:
-        self._linked.append((_terms(pairs.ravel(), _KELVIN), conductances))
+        self._linked.append(((pairs.ravel(), _KELVIN), conductances))
 
     def add_face(self, face: Face, nodes: np.ndarray, areas: Any) -> None:
         loads = [self._staged(face.flux)] if face.flux else []
@@ -85,18 +87,22 @@ class Assembly:
         if loads:
             self._source(nodes, areas, sum(loads))
 
-    def packed(
-        self, initial: Any, positions: np.ndarray, stencils: np.ndarray
-    ) -> tuple[list[Any], tuple[np.ndarray, ...]]:
-        """The pieces of the kernel's row, and its constants.
+    def pieces(self, initial: Any) -> list[Any]:
+        """Of the kernel's row."""
+        weights = (weights for _, weights in (*self._stored, *self._sourced, *self._linked))
+        start = self._scale.to_kelvin(initial)
+        return [start, *weights, *self._shifts, *self._coefficients, *self._histories]
 
-        A reading just short of node i in `positions` uses four nodes from `stencils[i]`.
-        """
-        weighted = [*self._stored, *self._sourced]
-        ends = np.vstack([terms for terms, _ in self._linked])
+    def constants(self, positions: np.ndarray, stencils: np.ndarray) -> tuple[np.ndarray, ...]:
+        """A reading just short of node i in `positions` uses four nodes from `stencils[i]`."""
+        stored, sourced, linked = (
+            [_terms(*terms) for terms, _ in part]
+            for part in (self._stored, self._sourced, self._linked)
+        )
+        ends = np.vstack(linked)
         shared, which = np.unique(ends, axis=0, return_inverse=True)
-        terms = np.vstack([*(terms for terms, _ in weighted), shared])
-        counts = [sum(len(terms) for terms, _ in part) for part in (self._stored, weighted)]
+        terms = np.vstack([*stored, *sourced, shared])
+        counts = [sum(map(len, part)) for part in (stored, stored + sourced)]
         a, b = ends[:, 0].reshape(-1, 2).T
         half = np.abs(a - b).max()
         entries = [i * 2 * half + half + j for i in (a, b) for j in (a, b)]
@@ -108,14 +114,7 @@ class Assembly:
         stages = len(self._histories[0])
         lengths = [counts[1], len(links), len(knots), first[-1] * self._order]
         offsets = 1 + np.cumsum([*lengths, stages * len(self._histories)])
-        pieces = [
-            self._scale.to_kelvin(initial),
-            *(weights for _, weights in weighted + self._linked),
-            *self._shifts,
-            *self._coefficients,
-            *self._histories,
-        ]
-        return pieces, (
+        return (
             np.array([half, *counts, self._order, stages, *offsets], np.int64),
             np.c_[terms, first[terms[:, 1]]].astype(np.uint32, order="C"),
             links.astype(np.uint32, order="C"),
@@ -136,7 +135,7 @@ class Assembly:
         return curves.at_stages(history, self.values, self._steps)
 
     def _source(self, nodes: np.ndarray, weights: Any, history: Any, curve: int = _ONE) -> None:
-        self._sourced.append((_terms(nodes, curve, len(self._histories)), weights))
+        self._sourced.append(((nodes, curve, len(self._histories)), weights))
         self._histories.append(history)
 
 

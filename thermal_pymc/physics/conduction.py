@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
@@ -26,6 +26,7 @@ class Conduction(ForwardModel):
     scale: Scale
     tolerance: float
     steps: tuple[float, ...] = ()
+    _constants: list = field(default_factory=list, init=False, compare=False, repr=False)
 
     @property
     @abstractmethod
@@ -103,7 +104,9 @@ class Conduction(ForwardModel):
         values = Values({name: inputs[name] for name in self.inputs}, library, [place, time])
         assembly = Assembly(values, self.scale, self.steps, order_for(*self.parts), self.nodes)
         positions, *mesh = self.lay_out(assembly, place)
-        pieces, net = assembly.packed(values("initial"), *mesh)
+        if not self._constants:
+            self._constants.append(assembly.constants(*mesh))
+        pieces, net = assembly.pieces(values("initial")), self._constants[0]
         blank = library.zeros_like(place + time, dtype="float64")
         return values.joined([*pieces, positions + blank, time + blank]), net
 
@@ -154,7 +157,11 @@ class Conduction(ForwardModel):
             limit = [f + (f - own) / 3 for f, own in zip(finer, model._solved(cases), strict=True)]
             if not share < (gap := model._gap(cases, limit)) < np.inf:
                 break
-            tried = {other: other._gap(cases, limit) for other in model.meshes_to_try() if other not in seen}
+            tried = {
+                other: other._gap(cases, limit)
+                for other in model.meshes_to_try()
+                if other not in seen
+            }
             worth = {
                 m: np.log(gap / g) / (max(m.nodes / model.nodes, 1.05) - 1)
                 for m, g in tried.items()
@@ -162,7 +169,11 @@ class Conduction(ForwardModel):
             best = max(worth, key=worth.__getitem__, default=model)
             is_better = tried.get(best, gap) < (0.95 if best.nodes > model.nodes else 0.8) * gap
             larger = [other for other in tried if other.nodes > model.nodes]
-            model = best if is_better else min(larger, key=tried.__getitem__, default=model.on_finer_mesh())
+            model = (
+                best
+                if is_better
+                else min(larger, key=tried.__getitem__, default=model.on_finer_mesh())
+            )
             seen.add(model)
         return model
 

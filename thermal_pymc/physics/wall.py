@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, Self
 
 import numpy as np
@@ -77,9 +77,7 @@ class Wall(Conduction):
                 conductance = radius(depth) ** power / values(layer.contact_resistance)
                 assembly.add_contact(np.array([[first, first := first + 1]]), conductance)
             count, growth = self.mesh[index]
-            shares = np.r_[0, np.cumsum(np.exp(growth * np.arange(count) / count))]
-            shares /= shares[-1]
-            edges = np.r_[0, (shares[1:] + shares[:-1]) / 2, 1]
+            shares, edges, widths, gaps = _graded(count, growth)
             near, far = (radius(depth + thickness * ends) for ends in (edges[:-1], edges[1:]))
             mean_area = sum(near**i * far ** (power - i) for i in range(power + 1)) / (power + 1)
             areas = radius(depth + thickness * edges[1:-1]) ** power
@@ -87,9 +85,9 @@ class Wall(Conduction):
             assembly.add_material(
                 layer.material,
                 nodes,
-                mean_area * thickness * np.diff(edges),
-                np.c_[nodes[:-1], nodes[1:]],
-                areas / (thickness * np.diff(shares)),
+                mean_area * thickness * widths,
+                nodes.repeat(2)[1:-1],
+                areas / (thickness * gaps),
             )
             positions[nodes] = index + shares
             stencils[nodes[1:]] = first + np.clip(np.arange(count) - 1, 0, count - 3)
@@ -112,3 +110,12 @@ class Wall(Conduction):
                 if abs(changed[1]) <= min(count / 3, 8):
                     yield replace(self, mesh=(*self.mesh[:index], changed, *self.mesh[index + 1 :]))
         yield replace(self, mesh=tuple((n + n // 4 + 1, growth) for n, growth in self.mesh))
+
+
+@lru_cache(maxsize=256)
+def _graded(count: int, growth: float) -> tuple[np.ndarray, ...]:
+    """A layer's nodes and the edges of their volumes, as shares of it, and the spacing of each."""
+    shares = np.r_[0, np.cumsum(np.exp(growth * np.arange(count) / count))]
+    shares /= shares[-1]
+    edges = np.r_[0, (shares[1:] + shares[:-1]) / 2, 1]
+    return shares, edges, np.diff(edges), np.diff(shares)

@@ -44,15 +44,15 @@ class Density:
             pt.add(np.float64(0), *(term.sum() for term in part)) for part in (prior, likelihood)
         ]
         logs = rewrite_graph(frozen(sums), include=_SAFE_BEFORE_GRADIENT)
-        self._plain = self._batched(model.value_vars, logs)
-        self._with_gradients: NumpyFunction | None
         try:
             slopes = [
                 g for log in logs for g in pt.grad(log, model.value_vars, **_CONSTANTS_ALLOWED)
             ]
-            self._with_gradients = self._batched(model.value_vars, logs + slopes)
         except (NotImplementedError, NullTypeGradError):
-            self._with_gradients = None
+            slopes = []
+        batches, outputs = self._batched(model.value_vars, logs + slopes)
+        self._plain = NumpyFunction(batches, outputs[:2])
+        self._with_gradients = NumpyFunction(batches, outputs) if slopes else None
         widest = self._plain.widest(*self._inputs(np.zeros((self.dimensions, 2)))) // 2
         # In a long graph the overhead of each step matters more than the cache does.
         room = _BLOCK_ELEMENTS * (4 if self._plain.step_count > 150 else 1)
@@ -87,16 +87,12 @@ class Density:
     def _inputs(self, points: np.ndarray) -> list[np.ndarray]:
         return [points[rows].T.reshape(-1, *shape) for rows, shape in self._layout]
 
-    def _batched(self, values: Sequence[Variable], outputs: list[Variable]) -> NumpyFunction:
+    def _batched(self, values: Sequence[Variable], outputs: list[Variable]) -> tuple[list, list]:
         batches = [pt.tensor(dtype="float64", shape=(None, *shape)) for _, shape in self._layout]
         cast = {value: pt.cast(b, value.dtype) for value, b in zip(values, batches, strict=True)}
         batched = vectorized(outputs, cast)
-        return NumpyFunction(
-            batches,
-            rewrite_graph(
-                batched, include=(*_SAFE_BEFORE_GRADIENT, "specialize"), exclude=_UNWANTED
-            ),
-        )
+        rewrites = (*_SAFE_BEFORE_GRADIENT, "specialize")
+        return batches, rewrite_graph(batched, include=rewrites, exclude=_UNWANTED)
 
 
 # The matrix rewrites would copy the batch, which `graphs` multiplies where it lies.
