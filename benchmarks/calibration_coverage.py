@@ -11,7 +11,7 @@ import numpy as np
 import thermal_pymc as tp
 from tests.simulator import PRIORS, campaign, table_of_runs
 
-REGIMES = {"plenty of runs": (200, 0.0), "few runs": (16, 0.0), "real discrepancy": (200, 2.0)}
+REGIMES = {"few runs": (16, 0.0), "plenty of runs": (200, 0.0), "real discrepancy": (200, 2.0)}
 TRUTHS = {"latent": 100, "diagonal": 20}
 
 
@@ -19,9 +19,9 @@ def coverage(surrogate, discrepancy, likelihood, seed):
     truth, observed = campaign(np.random.default_rng(seed), [0, 40, 20], discrepancy)
     result = tp.calibrate(
         surrogate, observed[:2], settings={"start": [0, 40]}, priors=PRIORS, likelihood=likelihood,
-        chains=1, cores=1, draws=768, random_seed=seed, progressbar=False, predictive=False,
+        chains=1, cores=1, draws=512, random_seed=seed, progressbar=False, predictive=False,
     )  # fmt: skip
-    table, new = result.parameters, result.predict({"start": 20}, draws=300).isel(experiment=0)
+    table, new = result.parameters, result.predict({"start": 20}, draws=200).isel(experiment=0)
     values = list(truth.values())
     parameters = np.mean((table.lower_90 < values) & (values < table.upper_90))
     return parameters, float(((new.lower < observed[2]) & (observed[2] < new.upper)).mean())

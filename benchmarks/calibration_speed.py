@@ -33,6 +33,7 @@ def copper():
     mean = outputs.mean().set_axis(times).to_frame("v")
     shift = crossing(mean, "v", 150, "runs") - crossing(measured, "v", 150, "measured")
     observed = np.interp(times, measured.index + shift, measured.v, np.nan, np.nan)
+    inputs["gamma"] = np.log(inputs.gamma)  # as the design spreads it; we would find this ourselves
     unit = (inputs - inputs.min()) / (inputs.max() - inputs.min())
     return unit.to_numpy(), outputs.to_numpy(), observed
 
@@ -68,7 +69,7 @@ def scikit_learn(x, y, observed):
 
     def sample(effort):
         moves = emcee.moves.DEMove()
-        sampler = emcee.EnsembleSampler(64, 12, log_density, moves, vectorize=True)
+        sampler = emcee.EnsembleSampler(64, 12, log_density, moves=moves, vectorize=True)
         sampler.run_mcmc(x[np.argsort(-log_density(x))[:64]], 1000 * effort)
         return sampler.get_chain(discard=300 * effort).swapaxes(0, 1)
 
@@ -104,9 +105,8 @@ def with_surmise(x, y, observed):
             0.01, 0.99
         )
         variances = np.full(read.sum(), NOISE**2)
-        fit = surmise.calibrator(
-            emulator, observed[read], places[read], Prior, variances, "directbayeswoodbury", options
-        )
+        data = {"x": places[read], "y": observed[read], "yvar": variances, "thetaprior": Prior}
+        fit = surmise.calibrator(emu=emulator, method="directbayeswoodbury", args=options, **data)
         return fit.info["thetarnd"][None]
 
     return predict, sample

@@ -55,3 +55,11 @@ def test_a_long_file_reads_as_a_short_one_does(tmp_path, options, oddity):
             load_table(path).numbers("T", None)
     else:
         pd.testing.assert_frame_equal(tp.read_table(path), table)
+
+
+def test_a_spreadsheets_day_numbers_are_not_taken_for_seconds(tmp_path):
+    (path := tmp_path / "log.csv").write_text("time,T\n45352.5,25\n45352.51,31\n")
+    with pytest.raises(tp.InputError, match="like a date"):
+        load_table(path).times("time", "s")
+    path.write_text(path.read_text().replace("time", "time (day)"))
+    assert load_table(path).times("time", "s", "45352.5 day").tolist() == pytest.approx([0, 864])

@@ -55,7 +55,10 @@ def test_the_surrogates_error_is_integrated_exactly(surrogate):
     expected = stats.multivariate_normal(plain.stacked(point)[0], covariance)
     options = {"settings": {"start": 10}, "likelihood": "independent", "noise": 0.3}
     ours = log_likelihood(
-        tp.calibration_model(plain, observed, **options), **truth, error_surrogate=30
+        tp.calibration_model(plain, observed, **options),
+        **truth,
+        error_surrogate=30,
+        error_truncation=1,
     )
     assert ours == pytest.approx(expected.logpdf(observed.values.ravel()), rel=1e-5)
 

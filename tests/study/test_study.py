@@ -1,7 +1,14 @@
+import functools
+import operator
+import tomllib
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pymc as pm
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from scipy import integrate, stats
 
 import thermal_pymc as tp
@@ -9,6 +16,7 @@ from tests.studies import normal, slab_study, study_keys
 from thermal_pymc.forward import InputSpec
 from thermal_pymc.graphs import NumpyFunction
 from thermal_pymc.networks.nodes import prior_node
+from thermal_pymc.study.describe import describe
 from thermal_pymc.study.measurement import MeasurementError, Size
 from thermal_pymc.study.priors import prior_from_keys
 
@@ -112,3 +120,35 @@ def test_faults_are_named_on_one_line(keys, message):
     with pytest.raises(tp.InputError, match=message) as caught:
         tp.Study(**keys)
     assert "\n" not in str(caught.value)
+
+
+def _places(value, path=()):
+    yield path
+    if isinstance(value, dict | list):
+        for key in value if isinstance(value, dict) else range(len(value)):
+            yield from _places(value[key], (*path, key))
+
+
+EXAMPLES = Path(__file__).parents[2] / "models"
+ODD = [None, True, -1, 0, 1e308, float("nan"), "", "x", "5 kg", "3%", [], [1, "a"], {}, {"a": 1}]
+
+
+@settings(max_examples=400)
+@given(st.sampled_from(["sandia-challenge", "thermal-battery", "nist-insulation"]), st.data())
+def test_any_one_wrong_value_loads_or_gets_one_line(name, data):
+    keys = tomllib.loads((EXAMPLES / name / "study.toml").read_text("utf-8"))
+    keys["experiments"] = keys["experiments"][-2:]
+    if name == "nist-insulation":
+        columns = [sensor["column"] for sensor in keys["experiments"][0]["sensors"].values()]
+        del keys["experiments"][0]["file"]
+        keys["experiments"][0]["data"] = pd.DataFrame({"time": [0, 9]} | dict.fromkeys(columns, 20))
+    *parents, last = data.draw(st.sampled_from(list(_places(keys))[1:]))
+    holder = functools.reduce(operator.getitem, parents, keys)
+    if (value := data.draw(st.sampled_from(ODD))) is None:
+        del holder[last]
+    else:
+        holder[last] = value
+    try:
+        assert describe(tp.Study(EXAMPLES / name, **keys))
+    except tp.InputError as error:
+        assert "\n" not in str(error)

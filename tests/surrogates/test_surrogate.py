@@ -96,6 +96,16 @@ def test_run_tables_in_each_format(tmp_path, suffix):
     assert np.allclose(np.ravel(runs.outputs), np.ravel(near))
 
 
+def test_a_run_tables_case_order_and_remarks_do_not_matter(tmp_path):
+    (path := tmp_path / "runs.csv").write_text("t 10,Remarks,rate,t 2.5\n3,ok,1,2\n6,,4,5\n")
+    with pytest.warns(UserWarning, match="left out: Remarks"):
+        inputs, outputs = tp.read_runs(path, ["T"])
+    assert inputs.join(outputs).iloc[0].to_dict() == {"rate": 1, "T_2.5": 2, "T_10": 3}
+    path.write_text("rate,a,b\nabout 1,2,3\n4,5,6\n")
+    with pytest.raises(tp.InputError, match="line 2: 'about 1'"):
+        tp.read_runs(path, ["a"])
+
+
 def test_copper_is_predicted_within_its_bands():
     folder = outside_file("data", "copper-flyer")
     files = "Cu-Cu_Thomas.design.ptw.1000.txt", "sims_velocity_resampled.csv"

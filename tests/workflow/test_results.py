@@ -107,7 +107,11 @@ def test_results_and_studies_of_every_format_open(saved):
     assert results.files["surrogate"].predict({"rate": 0.02, "initial": 100})[
         "mean"
     ].values.max() == pytest.approx(100 * np.exp(-0.1), abs=0.3)
-    assert tp.load_study(saved / "study.toml").questions == ["calibration", "compliance"]
+    assert tp.load_study(saved / "study.toml").questions == [
+        "validation",
+        "calibration",
+        "compliance",
+    ]
 
 
 @pytest.mark.parametrize("layout", ["wide", "long"])

@@ -1,6 +1,8 @@
 import html
 import json
 import shutil
+import tomllib
+from pathlib import Path
 
 import arviz as az
 import pytest
@@ -125,3 +127,25 @@ def test_the_2008_tables_run_as_they_are(tmp_path):
     assert summary["converged"] and len(rows) == 4 * 11 + 3 * 21
     assert len({row["experiment"] for row in rows}) == 5
     assert all((row["log10_bayes_factor"] is None) == (row["time"] == 0) for row in rows)
+
+
+def sandia_2008_challenge():
+    """The challenge example, with the 2008 tables in place of its synthetic traces."""
+    folder = Path(__file__).parents[2] / "models" / "sandia-challenge"
+    keys = tomllib.loads((folder / "study.toml").read_text("utf-8"))
+    common = {"time": "t_s", "temperature": "T_C", "depth": "x_m", "specimen": "replicate"}
+    tables = {"ensemble_q1000_L0.0254": 1000, "accreditation_exp1": 3000}
+    keys["experiments"] = [
+        common
+        | {"name": stem, "file": outside_file("data", "sandia-2008", f"{stem}.csv")}
+        | {"inputs": {"q": flux, "thickness": {"column": "L_m"}}}
+        | {"error": {"sigma": "0.5%", "floor": 0.1}}
+        for stem, flux in tables.items()
+    ]
+    return tp.Study(folder, **keys | {"notes": ""})
+
+
+def test_the_2008_tables_prefer_k_of_temperature():
+    study = sandia_2008_challenge()
+    assert tp.joint_factor(study).verdict == "rejected"
+    assert tp.compare_models(study).log10_bayes_factor[0] > 10

@@ -88,6 +88,7 @@ class _Predictor:
             "discrepancy_shares": errors.discrepancy_shares,
             "surrogate_shares": errors.surrogate_shares,
             "surrogate": errors.surrogate,
+            "truncation_scale": errors.truncation,
         }
         if isinstance(emulator, Surrogate):
             graphs["latent"] = part.latent_variances
@@ -122,7 +123,7 @@ class _Predictor:
             )
             fresh *= unknown * terms["surrogate"] * np.sqrt(variances[-1])
             example = rng.choice([-1, 1]) * rng.choice(emulator.arrays["truncation_examples"])
-            example *= terms["surrogate"] * np.sqrt(factors[-1])
+            example *= terms["truncation_scale"] * np.sqrt(factors[-1])
             simulated = simulated + (carried + fresh) @ emulator.basis
             simulated += self._spread(weights @ missed, unknown, example)
         weights, unknown = self._carry(terms["discrepancy_shares"])

@@ -12,7 +12,7 @@ from scipy import sparse
 
 from thermal_pymc.errors import InputError, suggestion
 
-_NUMBERED = re.compile(r"(.*?)[_ @=]*([-+]?\d+\.?\d*(?:[eE][-+]?\d+)?)")
+NUMBERED = re.compile(r"(.*?)[_ @=]*([-+]?\d+\.?\d*(?:[eE][-+]?\d+)?)")
 _FEW = 8  # so few numbered outputs may as well be different quantities as one trace
 
 
@@ -119,7 +119,7 @@ def _plain(dim: str, labels: np.ndarray) -> np.ndarray:
 
 def _parse_labels(labels: np.ndarray) -> pd.DataFrame:
     """Many labels that differ only by a final number, such as T_1 … T_90, are one trace."""
-    parts = [_NUMBERED.fullmatch(str(label)) for label in labels]
+    parts = [NUMBERED.fullmatch(str(label)) for label in labels]
     table = pd.DataFrame(
         [(part[1] or "output", float(part[2])) if part else (None, 0.0) for part in parts],
         columns=["sensor", "time"],

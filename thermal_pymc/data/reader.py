@@ -140,6 +140,11 @@ def _find_header(rows: Rows, path: Path) -> tuple[list[str] | None, list[str], R
     uncommented = [entry for entry in labels if not entry[1][0].startswith(_COMMENT_MARKS)]
     if uncommented != labels and not all(_is_units(row) for _, row in uncommented):
         labels = uncommented
+    # Under a row of names, one that is mostly numbers is data with a bad cell.
+    while len(labels) > 1 and 2 * sum(map(is_number, labels[-1][1])) > filled(labels[-1][1]):
+        if filled(labels[-2][1]) != filled(labels[-1][1]):
+            break
+        labels = labels[:-1]
     if not labels:
         return None, [], {n: row for n, row in rows.items() if not _is_comment(row, usual_width)}
     last_label, names = labels[-1]

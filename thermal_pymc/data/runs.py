@@ -1,5 +1,6 @@
 """Tables of simulator runs: CSV, Dakota tabular, NumPy and netCDF."""
 
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from os import PathLike
@@ -10,7 +11,9 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from thermal_pymc.data.outputs import NUMBERED
 from thermal_pymc.data.reader import load_table
+from thermal_pymc.data.table import plain_name
 from thermal_pymc.errors import InputError, suggestion
 
 _BOOKKEEPING = ("eval_id", "interface")
@@ -58,21 +61,31 @@ def read_runs(
         raise InputError(
             f"{path} does not say which columns are outputs; name them from {columns[:30]}"
         )
-    chosen = []
+    chosen: dict[str, str] = {}
     for name in outputs:
-        field = [
-            c for c in columns if c.rpartition("_")[0] == name and c.rpartition("_")[2].isdigit()
-        ]
-        if name not in columns and not field:
+        if not (found := _columns_of(name, columns)):
             raise InputError(f"{path} has no output {name!r}; {suggestion(name, columns)}")
-        chosen += [name] if name in columns else field
+        chosen |= found
     rest = [name for name in columns if name not in chosen]
     if isinstance(content, xr.Dataset):
         inputs = pd.DataFrame(
             {name: content[name].values for name in rest if content[name].ndim == 1}
         )
-        return Runs(as_inputs(inputs), _variables(content, chosen))
-    return Runs(as_inputs(content[rest]), content[chosen])
+        return Runs(as_inputs(inputs), _variables(content, list(chosen)))
+    return Runs(as_inputs(content[rest]), content[list(chosen)].rename(columns=chosen))
+
+
+def _columns_of(name: str, columns: list[str]) -> dict[str, str]:
+    """The column of that name, or the field unrolled from it in order, under the name as asked."""
+    for key in (str, plain_name):
+        if same := [column for column in columns if key(column) == key(name)]:
+            return {same[0]: name}
+        parts = ((column, NUMBERED.fullmatch(column)) for column in columns)
+        if field := sorted(
+            (float(m[2]), c, m[2]) for c, m in parts if m and key(m[1]) == key(name)
+        ):
+            return {column: f"{name}_{number}" for _, column, number in field}
+    return {}
 
 
 def as_inputs(inputs: Any) -> pd.DataFrame:
@@ -114,6 +127,11 @@ def _read(path: Path) -> Any:
         raise InputError(f"{path} cannot be read as arrays of numbers: {error}") from None
     table = load_table(path)
     names = [name for name in table.frame if name not in _BOOKKEEPING]
+    worded = (name for name in names if table.frame[name].dtype.kind == "O")
+    remarks = [n for n in worded if pd.to_numeric(table.frame[n], errors="coerce").isna().all()]
+    if remarks:
+        warnings.warn(f"{path}: columns of text are left out: {', '.join(remarks)}", stacklevel=3)
+    names = [name for name in names if name not in remarks]
     if all(dtype.kind in "if" for dtype in table.frame[names].dtypes):
         return table.frame[names].reset_index(drop=True)
     return pd.DataFrame({name: table.numbers(name, None) for name in names}).reset_index(drop=True)

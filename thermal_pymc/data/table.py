@@ -25,7 +25,7 @@ class Table:
     def column(self, name: str) -> str:
         """The column that `name` means, whatever its case, spacing or bracketed unit."""
         columns = list(self.frame.columns)
-        for key in (str, _plain, lambda label: _plain(without_unit(label))):
+        for key in (str, plain_name, lambda label: plain_name(without_unit(label))):
             matches = [column for column in columns if key(column) == key(name)]
             if len(matches) == 1:
                 return matches[0]
@@ -36,7 +36,9 @@ class Table:
         raise InputError(f"{self.source} has no column {name!r}; {suggestion(name, columns)}")
 
     def has(self, name: str) -> bool:
-        return _plain(name) in {_plain(without_unit(column)) for column in self.frame.columns}
+        return plain_name(name) in {
+            plain_name(without_unit(column)) for column in self.frame.columns
+        }
 
     def times(self, name: str, unit: str, start: object = None) -> pd.Series:
         """The column `name` as time since `start`. A clock starts, by default, at its earliest."""
@@ -44,7 +46,14 @@ class Table:
         if not is_clock(cells):
             with at_place("start"):
                 zero = 0.0 if start is None else magnitude(str(start), unit)
-            return self.numbers(name, unit) - zero
+            times = self.numbers(name, unit)
+            span = times.max() - times.min()
+            if start is None and span and times.min() > max(1e4, 20 * span):
+                raise InputError(
+                    f"{self.source}: {name!r} starts at {times.min():.9g}, like a date; save it as "
+                    "dates, or give `start` and, if these are days, put (day) in its header"
+                )
+            return times - zero
         seconds = clock_seconds(cells, start, self.place)
         return seconds if unit == "s" else seconds * magnitude("1 s", unit)
 
@@ -102,5 +111,5 @@ def without_unit(label: str) -> str:
     return _BRACKETED.sub(r"\1", label) if _unit_in(label) else label
 
 
-def _plain(label: str) -> str:
+def plain_name(label: str) -> str:
     return re.sub(r"[\s_]+", " ", label).strip().casefold()

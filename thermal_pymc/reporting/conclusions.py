@@ -9,8 +9,8 @@ from thermal_pymc.reporting.style import symbol
 from thermal_pymc.study.measurement import Size
 
 _OPENINGS = {
-    "supported": "The experiments support the model: they show no error as large as {}.",
-    "rejected": "The experiments reject the model: it fits better with an error of about {}.",
+    "supported": "The experiments support the model as it stands, against an error of {}.",
+    "rejected": "The experiments reject the model as it stands, in favour of an error of {}.",
     "inconclusive": "The experiments are inconclusive on whether the model errs by {}.",
     None: "There is no verdict on an error of {}.",
 }
@@ -64,9 +64,9 @@ def compliance_findings(result: Compliance, unit: str) -> list[str]:
     interval = f" (90 % credible interval {lower:.2g} to {upper:.2g})" * (upper > lower)
     findings = [f"{opening}{interval}.".strip()]
     if result.confidence is not None:
-        findings.append(
-            f"The confidence that it is under {result.requirement:g} is {result.confidence:.1%}."
-        )
+        extreme = "under 1%" if result.confidence < 0.5 else "over 99%"
+        sure = extreme if abs(result.confidence - 0.5) > 0.49 else f"{result.confidence:.0%}"
+        findings.append(f"The confidence that it is under {result.requirement:g} is {sure}.")
     leads = result.drivers.drop_duplicates("kind").set_index("kind")["name"]
     causes = {
         "variability": "Specimens differ most through",

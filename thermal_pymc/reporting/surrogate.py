@@ -19,7 +19,9 @@ def plot_directions(
     ax, layout = axes(ax), surrogate.layout
     sensor = sensor or next(iter(layout.traces))
     times = layout.times(sensor)
-    for index, direction in enumerate(surrogate.basis[:5, layout.traces[sensor]]):
+    for index, direction in enumerate(
+        surrogate.basis[: min(surrogate.components, 5), layout.traces[sensor]]
+    ):
         ax.plot(times, direction, label=f"component {index + 1}", **line_style(index, len(times)))
     ax.axhline(0, color=GREY, linewidth=0.8)
     ax.set(xlabel=with_unit("Time", time_unit), ylabel=with_unit("Change in output", unit))

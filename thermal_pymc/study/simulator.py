@@ -1,7 +1,7 @@
 """A user's own model, as a study describes it. Reading one runs none of its code."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -10,6 +10,7 @@ import numpy as np
 
 from thermal_pymc.data.outputs import stack
 from thermal_pymc.data.runs import Runs, read_runs
+from thermal_pymc.data.table import plain_name
 from thermal_pymc.data.units import parse_unit
 from thermal_pymc.errors import InputError
 from thermal_pymc.forward import ForwardModel, InputSpec
@@ -49,7 +50,10 @@ class Simulator(ForwardModel):
     def table(self) -> Runs | None:
         if self.keys.file is None:
             return None
-        return read_runs(self.files[0], self.files[1] if len(self.files) > 1 else self.keys.outputs)
+        runs = read_runs(self.files[0], self.files[1] if len(self.files) > 1 else self.keys.outputs)
+        spelt = {plain_name(name): name for name in self.input_names if name not in runs.inputs}
+        names = {c: spelt.get(plain_name(c), c) for c in runs.inputs if c not in self.input_names}
+        return replace(runs, inputs=runs.inputs.rename(columns=names))
 
     @cached_property
     def inputs(self) -> Mapping[str, InputSpec]:

@@ -37,6 +37,7 @@ class Reader:
     files: list[Path] = field(default_factory=list)
     assumed: dict[str, float | Prior] = field(default_factory=dict)
     cautions: list[str] = field(default_factory=list)
+    _priors: dict[str, Prior] = field(default_factory=dict)
     _tables: dict[Path, Table] = field(default_factory=dict)
 
     def table(self, section: schema.TableSection) -> Table:
@@ -93,12 +94,12 @@ class Reader:
         for name, (where, value) in written.items():
             with at_place(where):
                 spec = self._spec(name)
-                is_prior = isinstance(value, schema.PriorSection)
-                inputs[name] = (
-                    prior_from_keys(value.written(), spec)
-                    if is_prior
-                    else _known(value, spec, table)
-                )
+                if not isinstance(value, schema.PriorSection):
+                    inputs[name] = _known(value, spec, table)
+                    continue
+                if where not in self._priors:
+                    self._priors[where] = prior_from_keys(value.written(), spec)
+                inputs[name] = self._priors[where]
         if isinstance(self.model, Simulator):
             self.assumed |= {
                 k: v for k, v in self.model.assumed_inputs().items() if k not in inputs

@@ -22,6 +22,7 @@ from thermal_pymc.study.specimens import Reader
 from thermal_pymc.study.wall import WallBuilder
 
 MOST_READINGS = 20_000_000
+_FEW_READINGS = 1000  # beside other questions, more would get factors only if `times` asks
 
 
 class Study:
@@ -83,17 +84,18 @@ class Study:
     def questions(self) -> list[str]:
         """What `run` answers. A study that asks nothing gets what suits its model."""
         keys, is_cheap = self.keys, self.model.is_closed_form and not self.keys.model.surrogate
+        has_data = bool(self.experiments or self.materials)
         asked = {
-            "validation": bool(self.times) or (is_cheap and self.times is None and keys.validation),
             "joint": self.joint,
             "rivals": self.rivals,
-            "calibration": keys.calibrate
-            or (self.requirement and (self.experiments or self.materials)),
+            "calibration": keys.calibrate or (self.requirement and has_data),
             "compliance": self.requirement,
         }
-        return [name for name, is_asked in asked.items() if is_asked] or [
-            "validation" if is_cheap else "calibration"
-        ]
+        names = [name for name, is_asked in asked.items() if is_asked]
+        is_few = sum(each.readings.size for each in self.experiments) <= _FEW_READINGS
+        if self.times or (is_cheap and is_few and self.times is None and keys.validation):
+            return ["validation", *names]
+        return names or ["validation" if is_cheap else "calibration"]
 
     def __repr__(self) -> str:
         readings = sum(experiment.readings.size for experiment in self.experiments)

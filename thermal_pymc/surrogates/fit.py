@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.linalg import block_diag
 
 from thermal_pymc.data.outputs import Layout, stack
 from thermal_pymc.data.runs import as_inputs
@@ -16,7 +17,7 @@ from thermal_pymc.surrogates.design import MOST_RUNS
 from thermal_pymc.surrogates.emulator import envelope_of, sensor_spreads
 from thermal_pymc.surrogates.error_model import fit_error_model, trend_features
 from thermal_pymc.surrogates.pca import MOST_COMPONENTS, Directions, principal_directions
-from thermal_pymc.surrogates.regressor import Fit, Regressor, stacked
+from thermal_pymc.surrogates.regressor import Arrays, Fit, Regressor, stacked
 from thermal_pymc.surrogates.surrogate import Surrogate, regressor_of
 from thermal_pymc.threads import one_blas_thread
 
@@ -76,7 +77,10 @@ def fit_surrogate(
             (np.r_[0, explained] + directions.truncation[: count + 1]) / directions.truncation[0]
         ),
     }
-    surrogate = replace(blank, fitted=stacked([fit.arrays for fit in fits]), arrays=arrays)
+    fitted = stacked([fit.arrays for fit in fits])
+    surrogate = replace(
+        blank, fitted=fitted, arrays=_with_missed_directions(arrays, scales, len(x))
+    )
     expected = variances * error_model["error_scale"] * factors[:, None]
     misses = (
         errors @ arrays["basis"]
@@ -90,6 +94,28 @@ def fit_surrogate(
         held_out_runs=len(errors),
     )
     return surrogate
+
+
+def _with_missed_directions(arrays: Arrays, scales: np.ndarray, runs: int) -> Arrays:
+    """A few runs predict few components and miss much, in directions that can still be known.
+
+    Those join the basis with a mean of zero, or calibration would take them for discrepancy.
+    """
+    examples = arrays["truncation_examples"] / scales
+    _, sizes, directions = np.linalg.svd(examples, full_matrices=False)
+    count = min(6, len(sizes) // 2, np.sum(sizes > 1e-6 * np.sqrt(examples.size)))
+    if runs > 128 or not count:
+        return arrays
+    directions = directions[:count]
+    missed = sizes[:count, None] * directions * scales / np.sqrt(len(examples))
+    left = (examples - examples @ directions.T @ directions) * scales
+    variance = np.maximum(arrays["truncation_variance"] - (missed**2).sum(0), (left**2).mean(0))
+    return arrays | {
+        "basis": np.r_[arrays["basis"], missed],
+        "error_correlation": block_diag(arrays["error_correlation"], np.eye(count)),
+        "truncation_examples": left,
+        "truncation_variance": variance,
+    }
 
 
 def _fit_components(

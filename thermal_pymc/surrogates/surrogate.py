@@ -54,7 +54,8 @@ class Surrogate(Emulator):
 
     @property
     def components(self) -> int:
-        return len(self.basis)
+        """Those that are predicted. Any further rows of `basis` carry only error."""
+        return len(self.arrays["error_scale"])
 
     def latent(
         self, points: TensorVariable
@@ -67,7 +68,11 @@ class Surrogate(Emulator):
         # No run was held out beyond the ranges, so there the error is assumed to grow quickly.
         factor = factor * (1 + 25 * pt.square(x - inside).sum(-1)) ** 2
         own = self._regressor.variance(self.fitted, x) * self.arrays["error_scale"]
-        return self._regressor.mean(self.fitted, x), own * factor[:, None] + 1e-20, factor
+        mean = self._regressor.mean(self.fitted, x)
+        if self.components < len(self.basis):
+            padding = np.eye(self.components, len(self.basis))
+            mean, own = mean @ padding, own @ padding + (1 - padding.sum(0))
+        return mean, own * factor[:, None] + 1e-20, factor
 
     def stacked_graph(self, points: TensorVariable) -> TensorVariable:
         return self.envelope[1] + self.latent(points)[0] @ self.basis

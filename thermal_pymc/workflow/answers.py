@@ -60,6 +60,8 @@ class Sitting:
         if isinstance(result, pd.DataFrame):
             attrs, result = result.attrs, result.rename_axis("reading").to_xarray()
             result.attrs = attrs
+            for labels in (v for v in result.values() if v.dtype == object and v.size > 10_000):
+                labels.encoding = {"dtype": "S1", "zlib": True}  # far smaller than one string each
         result.to_netcdf(str(self.folder / (name := self.prefix + name)), engine="h5netcdf")
         return name
 

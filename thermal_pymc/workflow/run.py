@@ -62,6 +62,12 @@ def run(
     for question in (name for name in _QUESTIONS if name in study.questions):
         with progress_bar(question.capitalize(), None, progressbar):
             answers.append(workspace.once(question, lambda name=question: answered(name)))  # type: ignore[misc]
+    by_key = {key: answer for answer in answers for key in answer["summary"]}
+    verdict = by_key["joint"]["summary"]["joint"]["verdict"] if "joint" in by_key else None
+    if verdict == "rejected" and "compliance" in by_key:
+        by_key["compliance"]["findings"].insert(
+            1, "That rests on a model which the experiments reject."
+        )
     failures = [failure for answer in answers for failure in answer["failures"]]
     refusal = ["This run has not converged, so it gives no verdict.", *failures]
     summary = {

@@ -8,6 +8,7 @@ import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
 from thermal_pymc.errors import InputError, suggestion
+from thermal_pymc.networks.field.sharing import COMMON, OWN, ROUGH, SMOOTH
 from thermal_pymc.networks.field.spectrum import Spectrum
 
 LIKELIHOODS = ("latent", "independent", "bias", "full", "diagonal")
@@ -35,6 +36,8 @@ class ErrorTerms:
         self.surrogate = (
             pm.LogNormal("error_surrogate", 0, 0.3) if is_carried else pt.constant(1e-6)
         )
+        # Scaled apart: readings show the truncation plainly, and would shrink the other with it.
+        self.truncation = pm.LogNormal("error_truncation", 0, 0.7) if is_carried else self.surrogate
         self.discrepancy = pt.constant(0.0)
         if likelihood in ("latent", "bias"):
             self.discrepancy = pm.LogNormal("error_discrepancy", _USUAL_SHARE, 1.5)
@@ -47,11 +50,9 @@ class ErrorTerms:
             common, own = pm.Uniform("error_common"), pm.Beta("error_own", 0.5, 2)
         if experiments > 1 and is_carried:
             exact = pm.Uniform("error_surrogate_common")
-        parts = np.eye(3)
-        self.discrepancy_shares = (1 - own) * (
-            common * parts[0] + (1 - common) * parts[1]
-        ) + own * parts[2]
-        self.surrogate_shares = exact * parts[0] + (1 - exact) * parts[1]
+        self.discrepancy_shares = (1 - own) * (common * COMMON + (1 - common) * ROUGH) + own * OWN
+        # A surrogate and its simulator are both smooth in the settings, so their gap is too.
+        self.surrogate_shares = exact * COMMON + (1 - exact) * SMOOTH
 
     def noise_variances(self, spectrum: Spectrum) -> TensorVariable:
         if self._likelihood == "full":

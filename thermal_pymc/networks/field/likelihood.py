@@ -40,13 +40,11 @@ class GroupLikelihood:
         self.truncation = pt.zeros((1, 1))
         if isinstance(emulator, Surrogate):
             self._latent, variances, factors = emulator.latent(points)
-            sizes = sharing.variances(errors.surrogate_shares)[:, None] * pt.square(
-                errors.surrogate
-            )
+            sizes = sharing.variances(errors.surrogate_shares)[:, None]
             examples = spectrum.transform(group.read(emulator.arrays["truncation_examples"]))
             missed = spectrum.band_sums(np.mean(examples**2, axis=0)) / spectrum.count
-            self.truncation = sizes * factors.mean() * missed
-            self.latent_variances = sizes * variances.mean(0)
+            self.truncation = sizes * pt.square(errors.truncation) * factors.mean() * missed
+            self.latent_variances = sizes * pt.square(errors.surrogate) * variances.mean(0)
 
     @cached_property
     def basis(self) -> np.ndarray:
@@ -81,17 +79,18 @@ class GroupLikelihood:
         scales = np.concatenate(
             [np.full(len(t), self.emulator.spreads[s]) for s, t in self.group.clocks.items()]
         )
-        directions, sizes = np.linalg.qr((self.group.read(self.emulator.basis) / scales).T)
+        count = self.emulator.components
+        directions, sizes = np.linalg.qr((self.group.read(self.emulator.basis[:count]) / scales).T)
         centred = (self.group.values - self.group.read(self.emulator.envelope[1])) / scales
         variance = self.noise[0] / scales[0] ** 2
-        misses = centred @ directions - self._latent @ sizes.T
+        misses = centred @ directions - self._latent[:, :count] @ sizes.T
         return -0.5 * (pt.square(misses) / variance + pt.log(2 * np.pi * variance)).sum()
 
     def _through_latent_space(
         self, surrogate: Surrogate, precision: TensorVariable
     ) -> TensorVariable:
         """Woodbury's identity, on sums over each band that are made once."""
-        spectrum, size = self.spectrum, surrogate.components
+        spectrum, size = self.spectrum, len(surrogate.basis)
         centred = self.group.values - self.group.read(surrogate.envelope[1])
         data = self.sharing.rotation @ spectrum.transform(centred)
         grams = np.array([spectrum.band_sums(row * self.basis) for row in self.basis])

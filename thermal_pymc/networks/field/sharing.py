@@ -1,7 +1,7 @@
 """How much of an error different experiments have in common (Kennedy and O'Hagan, 2001).
 
-An error is the sum of three parts: one that all experiments share, a Gaussian process in the test
-settings, and one that is each experiment's own. Their `shares` sum to one.
+An error is the sum of four parts: one that all experiments share, a rough and a smooth Gaussian
+process in the test settings, and one that is each experiment's own. Their `shares` sum to one.
 """
 
 from typing import Any
@@ -10,6 +10,8 @@ import numpy as np
 from scipy.linalg import helmert
 from scipy.spatial.distance import cdist
 
+COMMON, ROUGH, SMOOTH, OWN = np.eye(4)
+
 
 class Sharing:
     """`settings` are experiments × settings, scaled to ±1. The rows of `rotation` are the mean and
@@ -17,12 +19,14 @@ class Sharing:
 
     def __init__(self, settings: np.ndarray) -> None:
         self._settings, count = settings, len(settings)
-        self._kernel = _matern(settings, settings)
+        self._among = np.array([*_kernels(settings, settings)[:3], np.eye(count)])
         contrasts = helmert(count)
-        axes = np.linalg.eigh(contrasts @ self._kernel @ contrasts.T)[1]
+        axes = np.linalg.eigh(contrasts @ self._among[1] @ contrasts.T)[1]
         self.rotation = np.vstack([np.full(count, count**-0.5), axes.T @ contrasts])
-        of_kernel = np.einsum("ij,jk,ik->i", self.rotation, self._kernel, self.rotation)
-        self._parts = np.array([count * np.eye(count)[0], np.maximum(of_kernel, 0), np.ones(count)])
+        rotated = np.einsum(
+            "ij,pjk,ik->pi", self.rotation, self._among, self.rotation, optimize=True
+        )
+        self._parts = np.maximum(rotated, 0)
 
     def variances(self, shares: Any) -> Any:
         """Of each rotated error, where a single experiment's is one."""
@@ -30,17 +34,15 @@ class Sharing:
 
     def carry(self, shares: np.ndarray, new: np.ndarray) -> tuple[np.ndarray, float]:
         """Weights that predict a new experiment's error from these, and the sd that is left."""
-        among = (
-            shares[0] + shares[1] * self._kernel + (shares[2] + 1e-9) * np.eye(len(self._kernel))
-        )
-        with_new = shares[0] + shares[1] * _matern(self._settings, new[None])[:, 0]
+        among = np.tensordot(shares + 1e-9 * OWN, self._among, 1)
+        with_new = shares @ _kernels(self._settings, new[None])[..., 0]
         weights = np.linalg.solve(among, with_new)
         return weights, np.sqrt(max(1 - weights @ with_new, 0.0))
 
 
-def _matern(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """Matérn 3/2, with a length of half the settings' range."""
-    if not first.shape[1]:
-        return np.ones((len(first), len(second)))
-    distance = np.sqrt(3) * cdist(first, second)
-    return (1 + distance) * np.exp(-distance)
+def _kernels(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Matérn 3/2 and squared-exponential between the constant and none, over half the range."""
+    ones = np.ones((len(first), len(second)))
+    distance = cdist(first, second) if first.shape[1] else 0 * ones
+    rough = (1 + 3**0.5 * distance) * np.exp(-(3**0.5) * distance)
+    return np.array([ones, rough, np.exp(-(distance**2) / 2), 0 * ones])
