@@ -16,7 +16,7 @@ BAD_INPUT, NOT_CONVERGED, INTERRUPTED = 2, 3, 130
 
 def main(arguments: Sequence[str] | None = None) -> int:
     options = _parser().parse_args(arguments)
-    warnings.filterwarnings("ignore", r"\s*ArviZ is undergoing|PyTensor could not link|g\+\+ not")
+    warnings.filterwarnings("ignore", r"PyTensor could not link|g\+\+ not")
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

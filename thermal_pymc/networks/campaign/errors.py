@@ -86,10 +86,13 @@ class ErrorModel:
         return total
 
     def discrepancy_scales(self, rise: np.ndarray, peak: float) -> np.ndarray:
-        """A row for each discrepancy time. An unknown one follows the largest rise so far."""
+        """A row for each discrepancy time. An unknown one follows the largest rise so far.
+
+        So does the ripple, once a prediction passes the `peak` of the readings that were fitted.
+        """
         grown = self.stated.of(rise) if self.stated else np.maximum.accumulate(np.abs(rise))
         is_ripple = np.arange(len(self.discrepancy_times))[:, None] >= 5
-        return np.where(is_ripple, peak, grown + 0 * rise)
+        return np.where(is_ripple, np.maximum(peak, grown), grown + 0 * rise)
 
     def correlations(self, lags: np.ndarray) -> np.ndarray:
         """Matérn 5/2, or exponential for the ripple, at `lags` that are shares of a trace."""

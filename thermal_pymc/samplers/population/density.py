@@ -48,11 +48,11 @@ class Density:
             slopes = [
                 g for log in logs for g in pt.grad(log, model.value_vars, **_CONSTANTS_ALLOWED)
             ]
+            batches, outputs = self._batched(model.value_vars, logs + slopes)
         except (NotImplementedError, NullTypeGradError):
-            slopes = []
-        batches, outputs = self._batched(model.value_vars, logs + slopes)
+            batches, outputs = self._batched(model.value_vars, logs)
         self._plain = NumpyFunction(batches, outputs[:2])
-        self._with_gradients = NumpyFunction(batches, outputs) if slopes else None
+        self._with_gradients = NumpyFunction(batches, outputs) if outputs[2:] else None
         widest = self._plain.widest(*self._inputs(np.zeros((self.dimensions, 2)))) // 2
         # In a long graph the overhead of each step matters more than the cache does.
         room = _BLOCK_ELEMENTS * (4 if self._plain.step_count > 150 else 1)
