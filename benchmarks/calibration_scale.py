@@ -1,4 +1,4 @@
-"""Large calibrations. Name one: `wide`, `many` or `battery`."""
+"""Large calibrations. Name one: `wide`, `many`, `battery` or `agreement`."""
 
 import resource
 import sys
@@ -9,6 +9,8 @@ import numpy as np
 
 import thermal_pymc as tp
 from tests.simulator import table_of_runs
+
+BATTERY = Path(__file__).parents[1] / "models/thermal-battery/study.toml"
 
 
 def wide():
@@ -31,9 +33,16 @@ def many():
 
 def battery():
     """Three million draws of the battery example's posterior, from nothing."""
-    study = tp.load_study(Path(__file__).parents[1] / "models/thermal-battery/study.toml")
+    study = tp.load_study(BATTERY)
     attrs = tp.calibrate(study, draws=750_000, thinned=False, predictive=False).posterior.attrs
     print({key: attrs[key] for key in ("convergence", "min_ess", "likelihood_calls")})
+
+
+def agreement():
+    """IISGA against NUTS on the battery example."""
+    result = tp.calibrate(tp.load_study(BATTERY))
+    nuts = tp.sample(result.model, "nuts", draws=1000, tune=500, target_accept=0.8, random_seed=0)
+    print(result, result.scores, tp.compare_runs(result.idata, nuts, plot=False).to_string())
 
 
 if __name__ == "__main__":

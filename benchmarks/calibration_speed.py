@@ -6,6 +6,7 @@ reaches that ESS, or until its rate shows that it cannot within ten minutes.
 
 import contextlib
 import io
+import signal
 import sys
 import time
 import warnings
@@ -140,9 +141,16 @@ def measure(contender, x, y, observed):
     error = np.sqrt(np.mean((predict(x[800:]) - y[800:]) ** 2))
     text = f"fit {fitting:.1f} s, held-out RMS {error:.2f}"
     effort = 1
+    signal.signal(signal.SIGALRM, signal.default_int_handler)
     while True:
         start = time.process_time()
-        draws = sample(effort)
+        signal.alarm(max(int(LIMIT - fitting), 1))
+        try:
+            draws = sample(effort)
+        except KeyboardInterrupt:
+            return f"{text}; unfinished in {LIMIT} s"
+        finally:
+            signal.alarm(0)
         seconds = time.process_time() - start
         ess = min(az.ess(draws[..., i]) for i in range(12))
         if ess >= ESS:

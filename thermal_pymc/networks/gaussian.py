@@ -28,6 +28,7 @@ def _invert(matrix: np.ndarray, pivot_row: np.ndarray) -> float:
     return log_determinant
 
 
+# Its own copy, since numba does not see edits to a function in another file.
 @_compiled
 def _dot(first: np.ndarray, second: np.ndarray) -> float:
     total = 0.0

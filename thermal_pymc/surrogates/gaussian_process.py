@@ -32,7 +32,7 @@ class GaussianProcess(Regressor):
             return super().fit(z)
         logs, is_matern = _search(self.x[:_SEARCH_RUNS], z[:_SEARCH_RUNS])
         if len(z) > _SEARCH_RUNS:
-            logs = _optimise(self.x[:_POLISH_RUNS], z[:_POLISH_RUNS], logs, is_matern, 30).x
+            logs = _optimise(self.x[:_POLISH_RUNS], z[:_POLISH_RUNS], logs, is_matern, 12).x
         factor = _factor(self.x, logs, is_matern)
         weights = cho_solve((factor, False), z, check_finite=False)
         # Leaving one run out needs only the diagonal of the inverse.

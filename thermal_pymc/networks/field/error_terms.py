@@ -13,6 +13,7 @@ from thermal_pymc.networks.field.spectrum import Spectrum
 
 LIKELIHOODS = ("latent", "independent", "bias", "full", "diagonal")
 _USUAL_SHARE = np.log(0.03)
+_HIGHEST_CORNER = 20.0  # half-waves. A discrepancy that could be white would stand in for noise.
 _NOISE_FLOOR = 1e-5  # of a sensor's spread; any less and sums of squares lose their digits
 
 
@@ -72,7 +73,7 @@ class ErrorTerms:
         shape = pt.as_tensor((spectrum.frequency == 0).astype(float))
         if self._likelihood == "latent":
             distinct, which = np.unique(spectrum.frequency, return_inverse=True)
-            logs = -self._slope * pt.log1p(distinct**2 / pt.square(self._corner))
+            logs = -self._slope * pt.log1p(distinct**2 * (self._corner**-2 + _HIGHEST_CORNER**-2))
             shape = pt.exp(logs) @ np.eye(len(distinct))[:, which]
         totals = np.array([spreads[sensor] for sensor in sensors]) ** 2 * (owns @ spectrum.count)
         scales = pt.square(self.discrepancy) * totals / (shape @ (owns * spectrum.count).T)

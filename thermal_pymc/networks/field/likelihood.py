@@ -67,7 +67,9 @@ class GroupLikelihood:
             [reader.indices[reader.indptr[:-1]], reader.indices[reader.indptr[1:] - 1]]
         )
         first = reader.data[reader.indptr[:-1]]
-        residuals = group.values - first * outputs.T[pairs[0]].T - (1 - first) * outputs.T[pairs[1]].T
+        residuals = (
+            group.values - first * outputs.T[pairs[0]].T - (1 - first) * outputs.T[pairs[1]].T
+        )
         return (
             normaliser
             - 0.5 * (precision * spectrum.power_graph(self.sharing.rotation @ residuals)).sum()
