@@ -8,7 +8,7 @@ import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
 from thermal_pymc.errors import InputError, suggestion
-from thermal_pymc.networks.field.sharing import COMMON, OWN, ROUGH, SMOOTH
+from thermal_pymc.networks.field.sharing import COMMON, OWN, SMOOTH
 from thermal_pymc.networks.field.spectrum import Spectrum
 
 LIKELIHOODS = ("latent", "independent", "bias", "full", "diagonal")
@@ -51,8 +51,7 @@ class ErrorTerms:
             common, own = pm.Uniform("error_common"), pm.Beta("error_own", 0.5, 2)
         if experiments > 1 and is_carried:
             exact = pm.Uniform("error_surrogate_common")
-        self.discrepancy_shares = (1 - own) * (common * COMMON + (1 - common) * ROUGH) + own * OWN
-        # A surrogate and its simulator are both smooth in the settings, so their gap is too.
+        self.discrepancy_shares = (1 - own) * (common * COMMON + (1 - common) * SMOOTH) + own * OWN
         self.surrogate_shares = exact * COMMON + (1 - exact) * SMOOTH
 
     def noise_variances(self, spectrum: Spectrum) -> TensorVariable:

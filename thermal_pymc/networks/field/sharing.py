@@ -1,7 +1,7 @@
 """How much of an error different experiments have in common (Kennedy and O'Hagan, 2001).
 
-An error is the sum of four parts: one that all experiments share, a rough and a smooth Gaussian
-process in the test settings, and one that is each experiment's own. Their `shares` sum to one.
+An error is the sum of three parts: one that all experiments share, a Gaussian process in the test
+settings, and one that is each experiment's own. Their `shares` sum to one.
 """
 
 from typing import Any
@@ -10,7 +10,7 @@ import numpy as np
 from scipy.linalg import helmert
 from scipy.spatial.distance import cdist
 
-COMMON, ROUGH, SMOOTH, OWN = np.eye(4)
+COMMON, SMOOTH, OWN = np.eye(3)
 
 
 class Sharing:
@@ -19,7 +19,7 @@ class Sharing:
 
     def __init__(self, settings: np.ndarray) -> None:
         self._settings, count = settings, len(settings)
-        self._among = np.array([*_kernels(settings, settings)[:3], np.eye(count)])
+        self._among = np.array([*_kernels(settings, settings)[:2], np.eye(count)])
         contrasts = helmert(count)
         axes = np.linalg.eigh(contrasts @ self._among[1] @ contrasts.T)[1]
         self.rotation = np.vstack([np.full(count, count**-0.5), axes.T @ contrasts])
@@ -41,8 +41,7 @@ class Sharing:
 
 
 def _kernels(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """Matérn 3/2 and squared-exponential between the constant and none, over half the range."""
+    """Of each part. The process is squared-exponential, over half the settings' range."""
     ones = np.ones((len(first), len(second)))
     distance = cdist(first, second) if first.shape[1] else 0 * ones
-    rough = (1 + 3**0.5 * distance) * np.exp(-(3**0.5) * distance)
-    return np.array([ones, rough, np.exp(-(distance**2) / 2), 0 * ones])
+    return np.array([ones, np.exp(-(distance**2) / 2), 0 * ones])
