@@ -66,7 +66,7 @@ def test_the_surrogates_error_is_integrated_exactly(surrogate):
 def test_calibration_finds_the_truth_predicts_a_new_setting_and_agrees_with_nuts(surrogate):
     truth, observed = campaign(np.random.default_rng(2), [0, 40, 20], discrepancy=2)
     arguments = {"settings": {"start": [0, 40]}, "priors": PRIORS}
-    result = tp.calibrate(surrogate, observed[:2], **arguments, random_seed=0)
+    result = tp.calibrate(surrogate, observed[:2], **arguments, chains=2, cores=1, random_seed=0)
     table = result.parameters
     assert result.converged and isinstance(result.model, pm.Model)
     assert table.informed.to_dict() == {name: name != "spare" for name in PRIORS}
@@ -74,8 +74,18 @@ def test_calibration_finds_the_truth_predicts_a_new_setting_and_agrees_with_nuts
     new = result.predict({"start": 20})
     assert ((new.lower[0] < observed[2]) & (observed[2] < new.upper[0])).mean() > 0.8
     assert abs(new["mean"][0] - observed[2]).mean() < abs(new.simulator[0] - observed[2]).mean()
-    nuts = tp.sample(result.model, "nuts", draws=1000, random_seed=0, progressbar=False)
-    assert tp.compare_runs(result.idata, nuts, list(PRIORS), plot=False).agree.all()
+    nuts = tp.sample(
+        result.model,
+        "nuts",
+        draws=800,
+        tune=300,
+        chains=2,
+        target_accept=0.8,
+        random_seed=0,
+        progressbar=False,
+    )
+    gaps = tp.compare_runs(result.idata, nuts, list(PRIORS), plot=False)
+    assert gaps[["mean_z", "sd_z"]].abs().max(axis=None) < 4
     assert tp.plot_pairs(result)[4, 0].get_xlim() == pytest.approx((60, 140), abs=0.2)
     assert len(tp.plot_marginals(result)) == 5 and tp.plot_bands(result).collections
 

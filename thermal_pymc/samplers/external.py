@@ -1,11 +1,15 @@
 """Samplers from other libraries, behind the same call as ours."""
 
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 import nutpie
 import pymc as pm
 import xarray as xr
+from numba.core.errors import NumbaPerformanceWarning
 from scipy.special import logsumexp
 
 from thermal_pymc.errors import InputError
@@ -16,6 +20,16 @@ from thermal_pymc.samplers.target import Target
 _NUMBA: dict[str, Any] = {"compile_kwargs": {"mode": "NUMBA"}}
 
 
+@contextmanager
+def _without_noise() -> Iterator[None]:
+    """Warnings about the other libraries' own workings, which a user can do nothing about."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", NumbaPerformanceWarning)
+        warnings.filterwarnings("ignore", "More chains")
+        yield
+
+
+@_without_noise()
 def sample_nuts(
     target: Target,
     rng: np.random.Generator,
@@ -64,6 +78,7 @@ def sample_slice(
     return _as_run(target, pm.sample(draws, tune=tune, step=steps, quiet=not progressbar, **common))
 
 
+@_without_noise()
 def sample_smc(
     target: Target,
     rng: np.random.Generator,
