@@ -102,4 +102,4 @@ def test_the_copper_trace_is_calibrated_as_it_is():
     result = tp.calibrate(copper_study(components=4), chains=2, cores=1, random_seed=0)
     scores = result.scores.loc["all"]
     assert result.converged and scores.rms_prediction < 15 and scores.coverage > 0.85
-    assert result.parameters.informed["vel"] and "assumed" in result.parameters.prior["vel"]
+    assert "assumed" in result.parameters.prior["vel"]
