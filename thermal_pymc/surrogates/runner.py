@@ -72,7 +72,7 @@ def run_simulator(
         for future in futures:
             future.cancel()
         for worker in workers:
-            worker.shutdown(wait=False, kill_workers=True)
+            worker.shutdown(kill_workers=True)
         pool.shutdown(wait=False)
     return _collected(design, results, time)
 

@@ -15,7 +15,7 @@ from thermal_pymc.samplers.population.probit import probit_transforms
 from thermal_pymc.samplers.target import Target
 
 _BLOCK_ELEMENTS = 2**16  # a block's largest array then stays in a core's cache
-_HOPELESS_PRIOR = -1e6
+_HOPELESS_PRIOR = -1e3
 
 
 class Density:
@@ -78,8 +78,9 @@ class Density:
         failures = 0
         if not np.isfinite(table.sum()):
             # A runaway trajectory overflows far outside the prior. That is no fault of the model's.
-            usual = np.median(np.nan_to_num(table[0], nan=_HOPELESS_PRIOR, neginf=_HOPELESS_PRIOR))
-            failures = int(((table[0] > usual - 30) & ~(table[1] < np.inf)).sum())
+            priors = np.where(np.isfinite(table[0]), table[0], _HOPELESS_PRIOR)
+            least = max(np.median(priors) - 30, _HOPELESS_PRIOR)
+            failures = int(((priors > least) & ~(table[1] < np.inf)).sum())
             table[:2, ~np.isfinite(table[: 2 + size]).all(0)] = -np.inf
             np.nan_to_num(table[2:], copy=False, nan=0.0, posinf=0.0, neginf=0.0)
         return Members(table, size), failures
