@@ -1,7 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 import thermal_pymc as tp
@@ -67,3 +67,16 @@ def test_faults_name_the_place(tmp_path, text, message):
     (tmp_path / "a.csv").write_text(text)
     with pytest.raises(tp.InputError, match=f"a.csv.*{message}"):
         load_table(tmp_path / "a.csv").numbers("face", "degC")
+
+
+@given(st.text(st.characters(categories=["L"], min_codepoint=0xA0), min_size=1, max_size=40))
+@example("抄脊共夫" * 8)
+def test_utf8_is_never_taken_for_another_encoding(tmp_path_factory, name):
+    path = tmp_path_factory.mktemp("table") / "a.csv"
+    path.write_bytes(CLEAN.replace("face", f"T {name}").encode())
+    assert list(tp.read_table(path)) == ["time", f"T {name}"]
+
+
+def test_a_number_in_brackets_is_not_a_unit(tmp_path):
+    (tmp_path / "a.csv").write_text(CLEAN.replace("face", "TC (1)"))
+    assert list(load_table(tmp_path / "a.csv").numbers("TC (1)", "degC")) == [25, 93.5, 1250.25]

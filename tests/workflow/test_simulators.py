@@ -6,6 +6,7 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
+import xarray as xr
 
 import thermal_pymc as tp
 from tests.studies import outside_file
@@ -88,6 +89,33 @@ def test_a_surrogate_serves_the_belief_network_and_the_joint_factor(tmp_path):
     posterior = tp.sample(tp.network(study, time=50), "iisga", random_seed=0).posterior
     assert posterior["rate"].mean() == pytest.approx(0.022, abs=7e-4)
     assert tp.joint_factor(study, 3.0, random_seed=0).log10 > 0
+
+
+@pytest.mark.parametrize("form", ["in the header", "in a row", "netCDF"])
+def test_a_table_of_runs_is_converted_to_the_units_of_the_study(tmp_path, form):
+    path = write_study(tmp_path, "runs")
+    clean = tp.load_study(path).model.table
+    table = pd.read_csv(tmp_path / "runs.csv") + 273.15
+    table["rate"] = clean.inputs.rate * 60
+    units = {name: "1/min" if name == "rate" else "K" for name in table}
+    text = path.read_text().replace("0.01, upper = 0.04", '"0.01 1/s", upper = 2.4')
+    if form == "netCDF":
+        variables = {name: ("run", table[name], {"units": units[name]}) for name in clean.inputs}
+        variables["T"] = (("run", "time"), table.filter(like="T_"), {"units": "K"})
+        xr.Dataset(variables, {"time": TIMES}).to_netcdf(tmp_path / "runs.nc")
+        text = text.replace("runs.csv", "runs.nc")
+    else:
+        in_header = [f"{name} [{unit}]" for name, unit in units.items()]
+        table.columns = pd.MultiIndex.from_tuples(units.items()) if "row" in form else in_header
+        table.to_csv(tmp_path / "runs.csv", index=False)
+    path.write_text(text)
+    study = tp.load_study(path)
+    np.testing.assert_allclose(np.squeeze(study.model.table.outputs), clean.outputs)
+    np.testing.assert_allclose(study.model.table.inputs.initial, clean.inputs.initial)
+    assert study.experiments[0].inputs["rate"].mean == pytest.approx(1.5)
+    path.write_text(text.replace('kind = "runs"', 'kind = "runs"\nunit = "m/s"'))
+    with pytest.raises(tp.InputError, match=r"output 'T(_5)?': 'K' cannot be converted"):
+        tp.load_study(path)
 
 
 def copper_study(**model):

@@ -104,7 +104,8 @@ def table_from_frame(frame: pd.DataFrame) -> Table:
 
 def _unit_in(label: str) -> str | None:
     match = _BRACKETED.fullmatch(label)
-    return match[2] if match and parse_unit(match[2]) is not None else None
+    is_unit = match and not match[2].isdigit() and parse_unit(match[2]) is not None
+    return match[2] if match and is_unit else None
 
 
 def without_unit(label: str) -> str:

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import math
 import re
 from collections import Counter
 from pathlib import Path
@@ -32,11 +33,16 @@ def _read_bytes(path: Path) -> bytes:
 
 
 def read_text(path: Path) -> str:
-    raw = _read_bytes(path)
-    text = from_bytes(
-        raw, cp_isolation=_ENCODINGS, threshold=1.0, preemptive_behaviour=False
-    ).best()
-    if text is None or "\0" in str(text):
+    matches = from_bytes(
+        _read_bytes(path), cp_isolation=_ENCODINGS, threshold=math.inf, preemptive_behaviour=False
+    )
+    # Valid UTF-8 is never an accident, however unusual its words look.
+    text = min(
+        (match for match in matches if "\0" not in str(match)),
+        key=lambda match: "utf_8" not in match.could_be_from_charset,
+        default=None,
+    )
+    if text is None:
         raise InputError(f"{path}: this is not a text file; save it as UTF-8 text")
     return str(text).lstrip("\ufeff").rstrip("\x1a").replace("\r\n", "\n").replace("\r", "\n")
 

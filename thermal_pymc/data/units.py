@@ -9,7 +9,7 @@ from thermal_pymc.errors import InputError
 # As laboratories write them. Pint would read C as coulombs and F as farads.
 _TEMPERATURE = re.compile(r"(?:[°º]\s*|\bdeg(?:rees?)?[ ._]*|\b)([CF])\b", re.IGNORECASE)
 _BARE_POWER = re.compile(r"(?<=[A-Za-z])(-?\d)\b")
-_QUANTITY = re.compile(r"\s*([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)\s*([^\d,.\s].*)?")
+_QUANTITY = re.compile(r"\s*([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)\s*([^\d,.\s].*|\b1/.*)?")
 
 
 @cache
@@ -32,6 +32,11 @@ def parse_unit(text: str) -> Any:
         except Exception:  # Pint's parser raises a dozen unrelated types
             continue
     return None
+
+
+def spelt_unit(text: str) -> str:
+    """The unit as the rest of the package writes it, such as "degC" for "deg. C"."""
+    return f"{parse_unit(text):~P}".replace("°", "deg")
 
 
 def convert(values: Any, unit: str, target: str, *, difference: bool = False) -> Any:

@@ -11,8 +11,8 @@ import numpy as np
 from thermal_pymc.data.outputs import stack
 from thermal_pymc.data.runs import Runs, read_runs
 from thermal_pymc.data.table import plain_name
-from thermal_pymc.data.units import parse_unit
-from thermal_pymc.errors import InputError
+from thermal_pymc.data.units import convert, parse_unit, spelt_unit
+from thermal_pymc.errors import InputError, at_place
 from thermal_pymc.forward import ForwardModel, InputSpec
 from thermal_pymc.study.model_schema import SimulatorSection
 from thermal_pymc.study.priors import Prior
@@ -33,6 +33,7 @@ class Simulator(ForwardModel):
     folder: Path
     input_names: Sequence[str]
     sensor_names: Sequence[str]
+    unit: str
 
     def __post_init__(self) -> None:
         for key in _NEEDS[self.keys.kind]:
@@ -50,15 +51,23 @@ class Simulator(ForwardModel):
     def table(self) -> Runs | None:
         if self.keys.file is None:
             return None
-        runs = read_runs(self.files[0], self.files[1] if len(self.files) > 1 else self.keys.outputs)
+        outputs = self.files[1] if len(self.files) > 1 else self.keys.outputs
+        runs = read_runs(self.files[0], outputs, unit=self.unit)
         spelt = {plain_name(name): name for name in self.input_names if name not in runs.inputs}
         names = {c: spelt.get(plain_name(c), c) for c in runs.inputs if c not in self.input_names}
-        return replace(runs, inputs=runs.inputs.rename(columns=names))
+        inputs = runs.inputs.rename(columns=names)
+        units = {names.get(name, name): spelt_unit(unit) for name, unit in runs.units.items()}
+        if "initial" in units:  # rises are measured from it, so it shares the outputs' unit
+            with at_place(f"{self.files[0]}, input 'initial'"):
+                inputs["initial"] = convert(inputs.initial.to_numpy(), units["initial"], self.unit)
+            units["initial"] = self.unit
+        return replace(runs, inputs=inputs, units=units)
 
     @cached_property
     def inputs(self) -> Mapping[str, InputSpec]:
-        names = self.table.inputs.columns if self.table else self.input_names
-        return dict.fromkeys(names, InputSpec(""))
+        if self.table is None:
+            return dict.fromkeys(self.input_names, InputSpec(""))
+        return {name: InputSpec(self.table.units.get(name, "")) for name in self.table.inputs}
 
     @cached_property
     def sensors(self) -> Sequence[str]:

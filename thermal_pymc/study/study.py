@@ -111,7 +111,7 @@ class Study:
             sections = self.keys.experiments
             inputs = {**self.keys.inputs, **{k: 0 for section in sections for k in section.inputs}}
             sensors = {name: 0 for section in sections for name in section.sensors}
-            return Simulator(keys, self.folder, list(inputs), list(sensors))
+            return Simulator(keys, self.folder, list(inputs), list(sensors), self.temperature_unit)
         return Slab(scale)
 
     def _experiments(self, reader: Reader) -> list[Experiment]:
