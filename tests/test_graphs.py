@@ -1,15 +1,18 @@
 import numpy as np
 import pymc as pm
+import pytensor.scalar as ps
 import pytensor.tensor as pt
 import pytest
+from pytensor.tensor.elemwise import Elemwise
 
 from thermal_pymc.graphs import NumpyFunction
 
-X = pt.dmatrix("x")
+X, A = pt.dmatrix("x"), ps.float64("a")
 GRAPHS = {
     "variadic": pt.add(X, X.T, 2) * pt.mul(X, X, X),
     "small integers": pt.log(pt.cast(X > 0.5, "int8") + 2) + X,
     "stable forms": pt.softplus(900 * (X - 0.5)) + pt.log1mexp(-X) + pt.clip(X, 0.2, 0.7),
+    "fused": Elemwise(ps.Composite([A], [ps.sqr(A) * A + 2]))(X),
     "no ufunc": pt.erfcx(X) + pt.ones_like(X),
     "reshaping": X[0, None].dimshuffle(1, "x").T + pt.cumsum(X[0]),
     "several outputs": pt.linalg.eigh(X @ X.T)[0],

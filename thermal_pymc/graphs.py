@@ -233,8 +233,20 @@ _UFUNCS: dict[type, Callable[..., Any]] = {
 }
 
 
+def _unfused(op: ps.Composite, node: Apply) -> NumpyFunction:
+    """Rewrites fuse powers such as x³ into one scalar operation, which only a compiler can run."""
+    inputs = [variable.type() for variable in node.inputs]
+    tensors = dict(zip(op.fgraph.inputs, inputs, strict=True))
+    for step in op.fgraph.toposort():
+        operands = [v.data if isinstance(v, Constant) else tensors[v] for v in step.inputs]
+        tensors |= zip(step.outputs, Elemwise(step.op)(*operands, return_list=True), strict=True)
+    return NumpyFunction(inputs, [tensors[output] for output in op.fgraph.outputs])
+
+
 @numpy_op.register
 def _(op: Elemwise, node: Apply) -> Callable[..., Any]:
+    if isinstance(op.scalar_op, ps.Composite):
+        return _as_op(_unfused(op.scalar_op, node), node)
     dtype = node.outputs[0].dtype
     spec = getattr(op.scalar_op, "nfunc_spec", None)
     if isinstance(op.scalar_op, ps.Cast):

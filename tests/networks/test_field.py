@@ -40,6 +40,17 @@ def test_the_slides_three_cases_are_dense_normal_densities(likelihood):
     assert ours == pytest.approx(expected.logpdf(observed.values.ravel()), rel=1e-5)
 
 
+def test_replicates_are_each_compared_with_their_own_setting():
+    exact = tp.graph_model(
+        lambda **x: pulse(**x, library=pt), DESIGN, time=TIMES, sensors=["near", "far"]
+    )
+    truth, observed = campaign(np.random.default_rng(0), starts := [30, 10, 30, 30, 10])
+    options = {"settings": {"start": starts}, "likelihood": "independent", "noise": 0.3}
+    expected = stats.norm.logpdf(observed, [pulse(**truth, start=s) for s in starts], 0.3).sum()
+    ours = log_likelihood(tp.calibration_model(exact, observed, **options), **truth)
+    assert ours == pytest.approx(expected, rel=1e-5)
+
+
 def test_the_surrogates_error_is_integrated_exactly(surrogate):
     """With all truncation set aside, the covariance is noise plus the latent errors."""
     examples = 0 * surrogate.arrays["truncation_examples"]

@@ -1,7 +1,5 @@
 """Running a simulator over a design."""
 
-import multiprocessing
-import threading
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
@@ -13,17 +11,15 @@ import cloudpickle
 import loky
 import numpy as np
 import pandas as pd
-import xarray as xr
 
 from thermal_pymc.data.runs import Runs, as_inputs
-from thermal_pymc.data.traces import prepare_traces, tidy
+from thermal_pymc.data.traces import prepare_traces
 from thermal_pymc.errors import InputError
 from thermal_pymc.progress import progress_bar
 from thermal_pymc.surrogates.command import Command
 from thermal_pymc.surrogates.design import make_design
+from thermal_pymc.surrogates.isolation import run_isolated
 from thermal_pymc.surrogates.journal import Journal
-
-_thread = threading.local()
 
 
 def run_simulator(
@@ -60,7 +56,7 @@ def run_simulator(
     pool = (
         client.get_executor(pure=False) if client else ThreadPoolExecutor(cores or loky.cpu_count())
     )
-    futures = {pool.submit(_isolated, job, rows[i], timeout, workers): i for i in left}
+    futures = {pool.submit(run_isolated, job, rows[i], timeout, workers): i for i in left}
     try:
         with progress_bar("Running the simulator", len(left), progressbar) as advance:
             for future in as_completed(futures):
@@ -75,47 +71,6 @@ def run_simulator(
             worker.shutdown(kill_workers=True)
         pool.shutdown(wait=False)
     return _collected(design, results, time)
-
-
-def _isolated(job: bytes, inputs: dict, timeout: float | None, workers: list) -> Any:
-    """One run in this thread's own process, which can crash or be killed. A failure gives text."""
-    if getattr(_thread, "worker", None) is None:
-        # Dask's workers are daemons, which may not otherwise start processes.
-        multiprocessing.current_process()._config.pop("daemon", None)  # type: ignore[attr-defined]
-        _thread.worker = loky.ProcessPoolExecutor(1, timeout=20)
-        workers.append(_thread.worker)
-    try:
-        _thread.worker.submit(_prepare, job).result()  # imports do not count towards the timeout
-        return _thread.worker.submit(_simulate, job, inputs).result(timeout)
-    except Exception as error:
-        _thread.worker.shutdown(kill_workers=True)
-        _thread.worker = None
-        is_late = isinstance(error, TimeoutError)
-        return f"took longer than {timeout:g} s" if is_late else f"its process died: {error}"[:200]
-
-
-def _prepare(job: bytes) -> None:
-    cloudpickle.loads(job)
-
-
-def _simulate(job: bytes, inputs: dict[str, float]) -> pd.DataFrame | str:
-    simulator, time, sensors = cloudpickle.loads(job)
-    try:
-        output = simulator(**inputs)
-        if isinstance(output, xr.DataArray):
-            output = output.transpose("time", ...).to_pandas()
-        if isinstance(output, Mapping):
-            output = pd.DataFrame({k: np.atleast_1d(v) for k, v in output.items()}, index=time)
-        elif isinstance(output, pd.Series):
-            output = output.to_frame(sensors[0] if sensors else output.name or "output")
-        elif not isinstance(output, pd.DataFrame):
-            traces = np.atleast_2d(np.asarray(output, float))
-            names = sensors or (["output"] if len(traces) == 1 else None)
-            output = pd.DataFrame(traces.T, time, names)
-        trace = tidy(output)
-    except (Exception, SystemExit) as error:
-        return f"{type(error).__name__}: {error}"
-    return trace if trace.size and np.isfinite(trace.to_numpy()).all() else "gave NaN, or nothing"
 
 
 def _collected(design: pd.DataFrame, results: list[Any], time: Any) -> Runs:

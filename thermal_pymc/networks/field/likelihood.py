@@ -19,8 +19,8 @@ from thermal_pymc.surrogates.surrogate import Surrogate
 class GroupLikelihood:
     """Readings = model + surrogate error + truncation + discrepancy + noise, all errors integrated.
 
-    `points` is experiments × the model's inputs. Variances are rotated experiments × bands, or
-    × components for `latent_variances`.
+    `points` is distinct settings × the model's inputs. Variances are rotated experiments × bands,
+    or × components for `latent_variances`.
     """
 
     def __init__(
@@ -39,7 +39,9 @@ class GroupLikelihood:
         self.discrepancy = of_discrepancy * errors.discrepancy_variances(spectrum, emulator.spreads)
         self.truncation = pt.zeros((1, 1))
         if isinstance(emulator, Surrogate):
-            self._latent, variances, factors = emulator.latent(points)
+            latent, variances, factors = emulator.latent(points)
+            self._latent, variances = group.repeated(latent), group.repeated(variances)
+            factors = group.repeated(factors)
             sizes = sharing.variances(errors.surrogate_shares)[:, None]
             examples = spectrum.transform(group.read(emulator.arrays["truncation_examples"]))
             missed = spectrum.band_sums(np.mean(examples**2, axis=0)) / spectrum.count
@@ -61,7 +63,7 @@ class GroupLikelihood:
         normaliser = 0.5 * (pt.log(precision) * spectrum.count).sum() - constant
         if isinstance(self.emulator, Surrogate):
             return normaliser + self._through_latent_space(self.emulator, precision)
-        outputs, reader = self.emulator.stacked_graph(self._points), group.reader
+        outputs, reader = group.repeated(self.emulator.stacked_graph(self._points)), group.reader
         # Each reading lies between two outputs.
         pairs = np.array(
             [reader.indices[reader.indptr[:-1]], reader.indices[reader.indptr[1:] - 1]]

@@ -142,5 +142,5 @@ class FieldNetwork:
             else GivenCovariance(group.spans, covariance)
         )
         sharing = Sharing(self.scaled_settings(group.settings))
-        points = pt.as_tensor(self.points(nodes, group.settings))
+        points = pt.as_tensor(self.points(nodes, group.settings.iloc[group.replicates[0]]))
         return GroupLikelihood(self.emulator, group, spectrum, sharing, self.errors, points)

@@ -34,6 +34,17 @@ class Group:
         }
 
     @cached_property
+    def replicates(self) -> tuple[np.ndarray, np.ndarray]:
+        """The first experiment at each distinct setting, and which setting each experiment has."""
+        rows = [tuple(row) for row in self.settings.to_numpy()]
+        return np.unique([rows.index(row) for row in rows], return_inverse=True)
+
+    def repeated(self, rows: Any) -> Any:
+        """A row for each experiment, from a row for each distinct setting."""
+        distinct, which = self.replicates
+        return rows if len(distinct) == len(which) else np.eye(len(distinct))[which] @ rows
+
+    @cached_property
     def reader(self) -> sparse.csr_array:
         """Readings × the model's outputs. The model is interpolated, never the data."""
         return sparse.vstack(
