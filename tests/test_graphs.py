@@ -4,8 +4,9 @@ import pytensor.scalar as ps
 import pytensor.tensor as pt
 import pytest
 from pytensor.tensor.elemwise import Elemwise
+from pytensor.tensor.shape import Shape_i
 
-from thermal_pymc.graphs import NumpyFunction
+from thermal_pymc.graphs import NumpyFunction, vectorized
 
 X, A = pt.dmatrix("x"), ps.float64("a")
 GRAPHS = {
@@ -25,3 +26,14 @@ def test_matches_pytensor(name):
     x = np.random.default_rng(0).uniform(size=(4, 4))
     expected = GRAPHS[name].eval({X: x}, mode="FAST_COMPILE")
     np.testing.assert_allclose(NumpyFunction([X], [GRAPHS[name]])(x)[0], expected, rtol=1e-6)
+
+
+@pytest.mark.parametrize("axis", [0, 1, -1])
+def test_a_batch_is_joined_and_filled_as_its_members_are(axis):
+    filled = pt.alloc(X[0], *(Shape_i(i)(X) for i in (0, 1)))
+    graph = pt.concatenate([X, np.ones((3, 3)), filled], axis)
+    batch, x = pt.dtensor3(), np.random.default_rng(0).uniform(size=(5, 3, 3))
+    expected = [np.concatenate([m, np.ones((3, 3)), np.tile(m[0], (3, 1))], axis) for m in x]
+    function = NumpyFunction([batch], vectorized([graph], {X: batch}))
+    np.testing.assert_array_equal(function(x)[0], expected)
+    assert not function.has_opaque_steps

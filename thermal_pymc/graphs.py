@@ -15,12 +15,20 @@ from pytensor.compile.builders import OpFromGraph
 from pytensor.graph import Apply, Constant, Op, Variable, clone_replace, vectorize_graph
 from pytensor.graph.traversal import ancestors, toposort
 from pytensor.scalar.math import Log1mexp, Softplus
-from pytensor.tensor.basic import Split
+from pytensor.tensor.basic import Alloc, Join, Split
 from pytensor.tensor.blockwise import Blockwise
 from pytensor.tensor.elemwise import CAReduce, DimShuffle, Elemwise
 from pytensor.tensor.math import Dot
+from pytensor.tensor.shape import Shape_i
 from pytensor.tensor.sharedvar import TensorSharedVariable
-from scipy.linalg.blas import dtrsm
+
+from thermal_pymc import batched
+
+_BATCHED: dict[type, Callable[..., Any]] = {
+    Join: batched.join,
+    Alloc: batched.alloc,
+    Shape_i: batched.length,
+}
 
 
 def frozen(outputs: Sequence[Variable]) -> list[Variable]:
@@ -108,7 +116,7 @@ def _is_opaque(op: Op) -> bool:
         return False
     if isinstance(op, Blockwise):
         return (
-            not isinstance(op.core_op, Dot | OpFromGraph)
+            not isinstance(op.core_op, (Dot, OpFromGraph, *_BATCHED))
             and type(op.core_op).__name__ != "SolveTriangular"
         )
     return not type(op).__module__.startswith(
@@ -165,60 +173,22 @@ def _(op: Blockwise, node: Apply) -> Callable[..., Any]:
         )
         return _as_op(NumpyFunction(batches, inner), node)
     if isinstance(core, Dot):
-        return _matmul
+        return batched.matmul
     # Matched by name, since its module differs between PyTensor 2 and 3.
     if type(core).__name__ == "SolveTriangular" and all(node.inputs[0].type.broadcastable[:-2]):
-        return partial(_solve_triangular, core)
+        return partial(batched.solve_triangular, core)
     batch_ndim = op.batch_ndim(node)
+    if type(core) in _BATCHED:
+        return partial(_BATCHED[type(core)], core, batch_ndim)
     is_fixed = all(all(v.type.broadcastable[:batch_ndim]) for v in node.inputs[1:])
     if isinstance(core, Split) and is_fixed and len(node.outputs) > 1:
-        return partial(_split, core, batch_ndim)
+        return partial(batched.split, core, batch_ndim)
     inputs, outputs = (
         [pt.tensor(dtype=v.dtype, shape=v.type.shape[batch_ndim:]) for v in variables]
         for variables in (node.inputs, node.outputs)
     )
     return partial(
-        _one_by_one, numpy_op(core, Apply(core, inputs, outputs)), batch_ndim, len(outputs)
-    )
-
-
-def _split(op: Split, batch_ndim: int, x: np.ndarray, *rest: np.ndarray) -> list[np.ndarray]:
-    axis = rest[0].item() if len(rest) > 1 else op.axis  # an input until PyTensor 3
-    return np.split(x, np.cumsum(rest[-1])[:-1], axis + batch_ndim * (axis >= 0))
-
-
-def _one_by_one(function: Callable, batch_ndim: int, outputs: int, *inputs: np.ndarray) -> Any:
-    batch = np.broadcast_shapes(*(x.shape[:batch_ndim] for x in inputs))
-    spread = [np.broadcast_to(x, batch + x.shape[batch_ndim:]) for x in inputs]
-    results = [function(*(x[(*index, ...)].copy() for x in spread)) for index in np.ndindex(batch)]
-    columns = [np.array(c) for c in (zip(*results, strict=True) if outputs > 1 else [results])]
-    stacked = [column.reshape(batch + column.shape[1:]) for column in columns]
-    return stacked if outputs > 1 else stacked[0]
-
-
-def _matmul(left: np.ndarray, right: np.ndarray) -> np.ndarray:
-    """A batch of products with one fixed matrix is a single product."""
-    if left.ndim == right.ndim == 3:
-        if len(left) == 1 and right.shape[2] == 1:
-            return (left[0] @ right[:, :, 0].T).T[:, :, None]
-        if len(right) == 1 and left.shape[1] == 1:
-            return (right[0].T @ left[:, 0].T).T[:, None]
-        if left.shape[1] == right.shape[2] == 1:
-            return (left[:, 0] * right[:, :, 0]).sum(1)[:, None, None]
-        if len(right) == 1:
-            return (left.reshape(-1, left.shape[2]) @ right[0]).reshape(*left.shape[:2], -1)
-    return left @ right
-
-
-def _solve_triangular(op: Op, matrix: np.ndarray, sides: np.ndarray) -> np.ndarray:
-    rows = sides if op.b_ndim == 1 else sides.swapaxes(-1, -2)
-    square = matrix.reshape(matrix.shape[-2:])
-    flat = rows.reshape(-1, len(square))
-    solved = dtrsm(1.0, square, flat, side=1, lower=op.lower, trans_a=1, diag=op.unit_diagonal)
-    return (
-        solved.reshape(rows.shape)
-        if op.b_ndim == 1
-        else solved.reshape(rows.shape).swapaxes(-1, -2)
+        batched.one_by_one, numpy_op(core, Apply(core, inputs, outputs)), batch_ndim, len(outputs)
     )
 
 

@@ -56,7 +56,7 @@ class Density:
         widest = self._plain.widest(*self._inputs(np.zeros((self.dimensions, 2)))) // 2
         # In a long graph the overhead of each step matters more than the cache does.
         room = _BLOCK_ELEMENTS * (4 if self._plain.step_count > 150 else 1)
-        block = 32 if self._plain.has_opaque_steps else room // max(widest, 1)
+        block = 64 if self._plain.has_opaque_steps else room // max(widest, 1)
         self.block = 2 ** int(np.log2(np.clip(block, 32, 1024)))
 
     @property
