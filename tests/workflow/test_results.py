@@ -50,7 +50,7 @@ def test_everything_reopens_with_names_as_typed(finished):
         assert results.files[name].experiment.unique().tolist() == AWKWARD
     report = (finished / "report.html").read_text("utf-8")
     assert "<script" not in report and all(html.escape(name) in report for name in AWKWARD)
-    assert report.index("The experiments") < report.index("The chance of passing")
+    assert report.index("The experiments") < report.index("The chance of exceeding")
 
 
 def test_an_interrupted_run_leaves_the_old_whole_and_resumes(finished, monkeypatch):

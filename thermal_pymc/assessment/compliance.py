@@ -1,4 +1,4 @@
-"""The chance of passing a temperature limit, with variability kept apart from ignorance."""
+"""The chance of exceeding a temperature limit, with variability kept apart from ignorance."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -179,4 +179,7 @@ def _extrapolation(study: Study, requirement: Requirement, hottest: float) -> pd
             or 1.0
         )
         rows.append((name, value, min(values), max(values), abs(value - nearest) / size))
-    return pd.DataFrame(rows, columns=["name", "value", "tested_from", "tested_to", "beyond"])
+    table = pd.DataFrame(rows, columns=["name", "value", "tested_from", "tested_to", "beyond"])
+    units = {name: spec.unit for name, spec in study.model.inputs.items()}
+    units |= {"time": study.time_unit, "temperature reached": study.temperature_unit}
+    return table.assign(unit=[units.get(name, "m") for name in table.name])

@@ -44,6 +44,7 @@ def plot_pairs(
         side = max(0.8 * len(names), 5)
         ax = style.square_grid(style.new_figure((side, side)), len(names))
     draws, spans = calibration.thinned(600), {name: _span(calibration, name) for name in names}
+    labels = {name: with_unit(name, calibration.units.get(name, "")) for name in names}
     for (row, column), panel in np.ndenumerate(ax):
         x, y = names[column], names[row]
         if column > row:
@@ -58,11 +59,11 @@ def plot_pairs(
             panel.set(xlim=spans[x], ylim=spans[y])
         panel.set(xticks=[], yticks=[])
         if row == len(names) - 1:
-            panel.set_xticks(spans[x], [f"{end:.2g}" for end in spans[x]], rotation=90, fontsize=6)
+            panel.set_xticks(spans[x], [f"{end:.3g}" for end in spans[x]], rotation=90, fontsize=6)
             panel.get_xticklabels()[0].set_ha("left"), panel.get_xticklabels()[1].set_ha("right")
-            panel.set_xlabel(literal(x), rotation=45, ha="right", fontsize=8)
+            panel.set_xlabel(labels[x], rotation=45, ha="right", fontsize=8)
         if column == 0 and row:
-            panel.set_ylabel(literal(y), rotation=0, ha="right", fontsize=8)
+            panel.set_ylabel(labels[y], rotation=0, ha="right", fontsize=8)
     return ax
 
 

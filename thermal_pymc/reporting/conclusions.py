@@ -58,7 +58,7 @@ def compliance_findings(result: Compliance, unit: str) -> list[str]:
     lower, upper = result.interval
     chance = f"{result.probability:.3g}" if result.probability > 1e-15 else "too small to resolve"
     opening = (
-        f"{_DECISIONS[result.verdict]} The chance of passing {result.limit:g} {symbol(unit)} is "
+        f"{_DECISIONS[result.verdict]} The chance of exceeding {result.limit:g} {symbol(unit)} is "
         f"{chance}"
     )
     interval = f" (90 % credible interval {lower:.2g} to {upper:.2g})" * (upper > lower)

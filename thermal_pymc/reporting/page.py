@@ -13,7 +13,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from thermal_pymc.reporting import style
-from thermal_pymc.study.describe import describe_experiment, describe_model
+from thermal_pymc.study.describe import describe_conditions, describe_model
 from thermal_pymc.study.study import Study
 
 MOST_FIGURES, MOST_ROWS = 12, 200
@@ -24,8 +24,7 @@ def render(template: str, **values: Any) -> str:
 
 
 def render_report(study: Study, summary: Mapping[str, Any], answers: list[dict]) -> str:
-    described = [(e.name, describe_experiment(study, e)) for e in study.conditions[:MOST_ROWS]]
-    assumptions = [("The model", describe_model(study)), *described]
+    assumptions = [("The model", describe_model(study)), *describe_conditions(study)[:MOST_ROWS]]
     return render("report", **summary, answers=answers, assumptions=assumptions, text=study.text)
 
 

@@ -24,7 +24,7 @@ def plot_joint(joint: JointFactor, *, ax: Axes | None = None) -> Axes:
     ax.yaxis.set_major_formatter("{x:g}")
     ax.set_xticks(range(3), sizes.discrepancy)
     ax.set(xlabel="Size of the discrepancy", ylabel="log₁₀ B; positive favours the model")
-    ax.margins(x=0.15)
+    ax.margins(x=0.15, y=0.1)
     ax.legend(frameon=False)
     return ax
 
@@ -49,7 +49,7 @@ def plot_compliance(compliance: Compliance, *, ax: Axes | None = None) -> Axes:
         ax.legend(frameon=False)
     ax.set(
         xscale="log",
-        xlabel="Probability of passing the limit",
+        xlabel="Probability of exceeding the limit",
         ylabel="Confidence that it is lower",
     )
     return ax

@@ -64,10 +64,18 @@ def describe_experiment(study: Study, experiment: Experiment) -> Lines:
     return lines
 
 
+def describe_conditions(study: Study) -> list[tuple[str, Lines]]:
+    """Each experiment's lines under its name. Those that all of them have are given once."""
+    each = [(e.name, describe_experiment(study, e)) for e in study.conditions]
+    common = [line for line in each[0][1] if all(line in lines for _, lines in each)]
+    if len(each) == 1 or not common:
+        return each
+    own = [(name, [line for line in lines if line not in common]) for name, lines in each]
+    return [("In every case", common), *own]
+
+
 def describe(study: Study) -> str:
-    parts = {study.title: describe_model(study)}
-    parts |= {f"{each.name}:": describe_experiment(study, each) for each in study.conditions}
-    blocks = (
-        [title, *(f"  {name}: {text}" for name, text in lines)] for title, lines in parts.items()
-    )
+    parts = [(study.title, describe_model(study))]
+    parts += [(f"{name}:", lines) for name, lines in describe_conditions(study)]
+    blocks = ([title, *(f"  {name}: {text}" for name, text in lines)] for title, lines in parts)
     return "\n\n".join([*map("\n".join, blocks), *(f"Note: {note}" for note in study.cautions)])

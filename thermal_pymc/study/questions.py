@@ -34,7 +34,7 @@ class MaterialTests:
 
 @dataclass(frozen=True)
 class Requirement:
-    """The chance of passing `limit` at any time of `conditions` should be under `probability`."""
+    """The chance of exceeding `limit` at any time of `conditions` should be under `probability`."""
 
     limit: float
     probability: float | None

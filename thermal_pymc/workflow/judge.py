@@ -71,7 +71,7 @@ def material_trends(study: Study) -> pd.DataFrame:
 def compliance(
     study: Study, calibration: Calibration | None = None, *, random_seed: Seed = None
 ) -> Compliance:
-    """The chance of passing the study's limit. Without `calibration`, one is made first."""
+    """The chance of exceeding the study's limit. Without `calibration`, one is made first."""
     if study.requirement is None:
         raise InputError("the study states no limit; add [compliance]")
     seed, ready = study_seed(study, random_seed), prepared(study)
