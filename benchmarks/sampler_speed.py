@@ -43,15 +43,18 @@ def iisga(problem):
     options = {"cores": 1, "progressbar": False, "predictive": False}
     target_of(problem.model).built(on_probit_scale).built(Density)
 
-    def run(size, seed):
-        result = tp.sample(
-            problem.model, "iisga", draws=size // 4, random_seed=seed,
-            compute_convergence_checks=False, **options,
-        )  # fmt: skip
-        calls = result.posterior.attrs["likelihood_calls"]
-        return lambda: Trial(draws := problem.draws(result), least_ess(draws), calls)
+    def with_chains(chains):
+        def run(size, seed):
+            result = tp.sample(
+                problem.model, "iisga", draws=size // chains, chains=chains, random_seed=seed,
+                compute_convergence_checks=False, **options,
+            )  # fmt: skip
+            calls = result.posterior.attrs["likelihood_calls"]
+            return lambda: Trial(draws := problem.draws(result), least_ess(draws), calls)
 
-    return {"": run}
+        return run
+
+    return {"default": with_chains(4), "2 chains": with_chains(2)}
 
 
 def nuts(problem):
