@@ -1,4 +1,5 @@
 import os
+import pickle
 import signal
 import subprocess
 import sys
@@ -14,6 +15,8 @@ from distributed import Client, LocalCluster
 from pytensor.compile.ops import wrap_py
 
 import thermal_pymc as tp
+from thermal_pymc.networks.gaussian import mixed_normal
+from thermal_pymc.samplers.population.workers import _pickled
 
 OPTIONS = {"draws": 600, "chains": 2, "population": 128, "random_seed": 3, "progressbar": False}
 pytestmark = pytest.mark.filterwarnings("ignore::thermal_pymc.ConvergenceWarning")
@@ -47,6 +50,11 @@ def test_local_processes_give_the_same_result(alone):
     result = tp.sample(slow_model(pause=1e-3), "iisga", cores=2, predictive=False, **OPTIONS)
     assert result.posterior.attrs["worker_processes"] == 2
     assert_same(result, alone)
+
+
+def test_a_kernel_is_sent_by_name_so_that_workers_find_it_compiled():
+    sent = _pickled(mixed_normal)
+    assert pickle.loads(sent) is mixed_normal and b"numba" not in sent
 
 
 def test_a_dask_cluster_that_loses_a_worker_gives_the_same_result(alone):

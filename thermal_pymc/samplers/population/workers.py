@@ -8,6 +8,7 @@ from concurrent.futures import Future
 from contextlib import ExitStack
 from functools import lru_cache
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import Any
 from weakref import WeakSet
 
@@ -55,7 +56,7 @@ class LocalWorkers:
         self._file = Path(self._stack.enter_context(tempfile.TemporaryDirectory()), "density")
         self._file.write_bytes(_pickled(self._density))
         self._pool = get_reusable_executor(self._cores, timeout=300, env=_ONE_THREAD)
-        self._greetings = [self._pool.submit(_greet) for _ in range(self._cores)]
+        self._greetings = [self._pool.submit(_greet, self._file) for _ in range(self._cores)]
 
 
 class ClusterWorkers:
@@ -76,6 +77,9 @@ class _Pickler(cloudpickle.Pickler):
         # PyTensor pickles a wrapped function by name, which a worker cannot find in a notebook.
         if isinstance(item, FromFunctionOp):
             return object.__new__, (type(item),), vars(item)
+        # numba pickles a kernel's code, which every worker would then compile again.
+        if type(item).__name__ == "CPUDispatcher" and item.__module__.startswith("thermal_pymc."):
+            return resolve_name, (f"{item.__module__}:{item.__name__}",)
         return super().reducer_override(item)
 
 
@@ -85,8 +89,10 @@ def _pickled(density: Density) -> bytes:
     return buffer.getvalue()
 
 
-def _greet() -> None:
-    """Unpickling this function makes a worker import the package."""
+def _greet(file: Path) -> None:
+    """Imports, and loads compiled kernels, while the parent is still working alone."""
+    density = _unpickled(_contents(file))
+    density(np.zeros((density.dimensions, 1)), gradients=True)
 
 
 _unpickled = lru_cache(maxsize=1)(cloudpickle.loads)
