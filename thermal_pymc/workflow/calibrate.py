@@ -91,10 +91,8 @@ def _of_study(
 def _sampled(model: pm.Model, method: str | None, population: int, options: dict) -> Result:
     if (method := method or "iisga") == "iisga":
         size = sum(value.size for value in model.initial_point().values())
-        options = {
-            "evidence_se": None,
-            "population": max(population, 64 * (size // 8 + 1)),
-        } | options
+        first = max(population, 64 * (size // 8 + 1))
+        options = {"evidence_se": None, "first_population": first} | options
     elif method != "isa":
         options = options | {"checkpoint": None}
     return sample_until_converged(model, method, first_draws=4 * population, **options)

@@ -26,25 +26,29 @@ def sample_until_converged(
     *,
     draws: int | None = None,
     first_draws: int | None = None,
+    first_population: int | None = None,
     checkpoint: str | PathLike[str] | None = None,
     **options: Any,
 ) -> Result:
     """Unless `draws` is fixed, a run that has not converged is repeated with more.
 
-    Each attempt has its own folder under `checkpoint`.
+    `first_population` grows with them, since a small one cannot describe separate modes however
+    long it runs. Each attempt has its own folder under `checkpoint`.
     """
 
-    def attempt(draws: int | None) -> Result:
+    def attempt(draws: int | None, population: int | None) -> Result:
         resumable: Any = {"checkpoint": Path(checkpoint, f"draws-{draws}")} if checkpoint else {}
-        return sample(model, method, draws=draws, **options, **resumable)
+        sized: Any = {"population": population} if population else {}
+        return sample(model, method, draws=draws, **sized | options, **resumable)
 
+    population = first_population
     if draws is None:
         draws = None if method == "metropolis" else first_draws
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", ConvergenceWarning)
             for _ in range(_ATTEMPTS - 1):
-                posterior = groups_of(result := attempt(draws))["posterior"]
+                posterior = groups_of(result := attempt(draws, population))["posterior"]
                 if posterior.attrs.get("converged", True):
                     return result
-                draws = 3 * posterior.sizes["draw"]
-    return attempt(draws)
+                draws, population = 3 * posterior.sizes["draw"], population and 3 * population
+    return attempt(draws, population)
