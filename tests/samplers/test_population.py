@@ -117,6 +117,14 @@ def test_a_likelihood_that_fails_over_most_of_the_prior(outside, recwarn):
     assert is_reported == (result.posterior.attrs["nan_calls"] > 0) == np.isnan(outside)
 
 
+def test_nans_are_counted_however_low_the_priors_density():
+    with pm.Model() as model:
+        x = pm.Normal("x", 0, 1e12, shape=40)
+        pm.Potential("cut", pt.switch(x[0] > 0, 0.0, np.nan))
+    with pytest.warns(RuntimeWarning, match="NaN at"):
+        assert run(model, draws=512).posterior["x"][..., 0].min() > 0
+
+
 def test_a_python_function_without_gradients():
     @wrap_py([pt.dscalar], [pt.dscalar])
     def simulator(x):

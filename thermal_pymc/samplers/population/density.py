@@ -15,7 +15,7 @@ from thermal_pymc.samplers.population.probit import probit_transforms
 from thermal_pymc.samplers.target import Target
 
 _BLOCK_ELEMENTS = 2**16  # a block's largest array then stays in a core's cache
-_HOPELESS_PRIOR = -1e3
+_HOPELESS_FALL = 1e3  # in the log prior, from a usual point
 
 
 class Density:
@@ -53,6 +53,8 @@ class Density:
             batches, outputs = self._batched(model.value_vars, logs)
         self._plain = NumpyFunction(batches, outputs[:2])
         self._with_gradients = NumpyFunction(batches, outputs) if outputs[2:] else None
+        [usual] = NumpyFunction(batches, outputs[:1])(*self._inputs(target.initial[:, None]))
+        self._hopeless = np.nan_to_num(usual[0]) - self.dimensions - _HOPELESS_FALL
         widest = self._plain.widest(*self._inputs(np.zeros((self.dimensions, 2)))) // 2
         # In a long graph the overhead of each step matters more than the cache does.
         room = _BLOCK_ELEMENTS * (4 if self._plain.step_count > 150 else 1)
@@ -78,8 +80,8 @@ class Density:
         failures = 0
         if not np.isfinite(table.sum()):
             # A runaway trajectory overflows far outside the prior. That is no fault of the model's.
-            priors = np.where(np.isfinite(table[0]), table[0], _HOPELESS_PRIOR)
-            least = max(np.median(priors) - 30, _HOPELESS_PRIOR)
+            priors = np.where(np.isfinite(table[0]), table[0], self._hopeless)
+            least = max(np.median(priors) - 30, self._hopeless)
             failures = int(((priors > least) & ~(table[1] < np.inf)).sum())
             table[:2, ~np.isfinite(table[: 2 + size]).all(0)] = -np.inf
             np.nan_to_num(table[2:], copy=False, nan=0.0, posinf=0.0, neginf=0.0)
