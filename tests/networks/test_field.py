@@ -14,16 +14,20 @@ def surrogate():
     return tp.fit_surrogate(*table_of_runs(140), components=6)
 
 
+@pytest.fixture(scope="module")
+def exact():
+    return tp.graph_model(
+        lambda **x: pulse(**x, library=pt), DESIGN, time=TIMES, sensors=["near", "far"]
+    )
+
+
 def log_likelihood(model, **values):
     function = NumpyFunction(model.free_RVs, model.potentials)
     return function(*(np.asarray(values[rv.name], float) for rv in model.free_RVs))[0]
 
 
 @pytest.mark.parametrize("likelihood", ["independent", "bias", "full"])
-def test_the_slides_three_cases_are_dense_normal_densities(likelihood):
-    exact = tp.graph_model(
-        lambda **x: pulse(**x, library=pt), DESIGN, time=TIMES, sensors=["near", "far"]
-    )
+def test_the_slides_three_cases_are_dense_normal_densities(exact, likelihood):
     truth, observed = campaign(np.random.default_rng(0), [10.0], discrepancy=1)
     spreads = np.repeat(list(exact.spreads.values()), 40)
     covariance, options = 0.09 * np.eye(80), {"noise": 0.3}
@@ -40,10 +44,7 @@ def test_the_slides_three_cases_are_dense_normal_densities(likelihood):
     assert ours == pytest.approx(expected.logpdf(observed.values.ravel()), rel=1e-5)
 
 
-def test_replicates_are_each_compared_with_their_own_setting():
-    exact = tp.graph_model(
-        lambda **x: pulse(**x, library=pt), DESIGN, time=TIMES, sensors=["near", "far"]
-    )
+def test_replicates_are_each_compared_with_their_own_setting(exact):
     truth, observed = campaign(np.random.default_rng(0), starts := [30, 10, 30, 30, 10])
     options = {"settings": {"start": starts}, "likelihood": "independent", "noise": 0.3}
     expected = stats.norm.logpdf(observed, [pulse(**truth, start=s) for s in starts], 0.3).sum()

@@ -180,6 +180,5 @@ def _extrapolation(study: Study, requirement: Requirement, hottest: float) -> pd
         )
         rows.append((name, value, min(values), max(values), abs(value - nearest) / size))
     table = pd.DataFrame(rows, columns=["name", "value", "tested_from", "tested_to", "beyond"])
-    units = {name: spec.unit for name, spec in study.model.inputs.items()}
-    units |= {"time": study.time_unit, "temperature reached": study.temperature_unit}
-    return table.assign(unit=[units.get(name, "m") for name in table.name])
+    others = {"time": study.time_unit, "temperature reached": study.temperature_unit}
+    return table.assign(unit=table.name.map(study.input_units | others))

@@ -81,6 +81,12 @@ class Study:
         return self.experiments + ([self.requirement.conditions] if self.requirement else [])
 
     @property
+    def input_units(self) -> dict[str, str]:
+        """Of the model's inputs, and of each sensor's depth."""
+        depths = {s.depth_input: "m" for each in self.conditions for s in each.sensors.values()}
+        return {name: spec.unit for name, spec in self.model.inputs.items()} | depths
+
+    @property
     def questions(self) -> list[str]:
         """What `run` answers. A study that asks nothing gets what suits its model."""
         keys, is_cheap = self.keys, self.model.is_closed_form and not self.keys.model.surrogate

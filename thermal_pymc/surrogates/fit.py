@@ -101,10 +101,12 @@ def _with_missed_directions(arrays: Arrays, scales: np.ndarray, runs: int) -> Ar
 
     Those join the basis with a mean of zero, or calibration would take them for discrepancy.
     """
+    if runs > 128:
+        return arrays
     examples = arrays["truncation_examples"] / scales
     _, sizes, directions = np.linalg.svd(examples, full_matrices=False)
     count = min(6, len(sizes) // 2, np.sum(sizes > 1e-6 * np.sqrt(examples.size)))
-    if runs > 128 or not count:
+    if not count:
         return arrays
     directions = directions[:count]
     missed = sizes[:count, None] * directions * scales / np.sqrt(len(examples))

@@ -63,8 +63,7 @@ def _of_study(
     keys, sampler = study.keys.calibrate or CalibrateSection(), study.sampler
     seed, method = study_seed(study, random_seed), method or sampler.method
     options = {"draws": sampler.draws, "chains": sampler.chains, "random_seed": seed} | options
-    units = {name: spec.unit for name, spec in study.model.inputs.items()}
-    units |= {s.depth_input: "m" for each in study.experiments for s in each.sensors.values()}
+    units = study.input_units
     labels: dict[str, Any] = {"level": keys.level, "assumed": study.assumed, "units": units}
     labels["study"] = study
     if isinstance(study.model, Emulated) and method != "nested" and _is_flat(study):
