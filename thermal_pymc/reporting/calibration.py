@@ -44,7 +44,7 @@ def plot_pairs(
         side = max(0.8 * len(names), 5)
         ax = style.square_grid(style.new_figure((side, side)), len(names))
     draws, spans = calibration.thinned(600), {name: _span(calibration, name) for name in names}
-    labels = {name: with_unit(name, calibration.units.get(name, "")) for name in names}
+    labels = {name: with_unit(name, calibration.units.get(name, ""), "\n") for name in names}
     for (row, column), panel in np.ndenumerate(ax):
         x, y = names[column], names[row]
         if column > row:

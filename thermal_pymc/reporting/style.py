@@ -29,8 +29,8 @@ def symbol(unit: str) -> str:
     return _TEMPERATURES.get(unit, unit).replace("^2", "²").replace("^3", "³").replace("*", "·")
 
 
-def with_unit(name: str, unit: str) -> str:
-    return literal(f"{name} ({symbol(unit)})" if unit else name)
+def with_unit(name: str, unit: str, gap: str = " ") -> str:
+    return literal(f"{name}{gap}({symbol(unit)})" if unit else name)
 
 
 def label_traces(ax: Axes, unit: str, time_unit: str) -> None:
