@@ -17,7 +17,7 @@ import numpy as np
 import thermal_pymc as tp
 from tests.studies import outside_file
 from thermal_pymc.data.traces import crossing, tidy
-from thermal_pymc.threads import one_blas_thread
+from thermal_pymc.tensors.threads import one_blas_thread
 
 LIMIT, ESS, NOISE, COMPONENTS = 600, 1000, 10.0, 8
 

@@ -21,9 +21,9 @@ from scipy import stats
 
 import thermal_pymc as tp
 from tests.problems import PROBLEMS, ridge
-from thermal_pymc.samplers.population.density import Density, on_probit_scale
-from thermal_pymc.samplers.target import target_of
-from thermal_pymc.threads import one_blas_thread
+from thermal_pymc.inference.population.density import Density, on_probit_scale
+from thermal_pymc.inference.target import target_of
+from thermal_pymc.tensors.threads import one_blas_thread
 
 LIMIT = 300.0
 

@@ -15,8 +15,8 @@ from scipy.interpolate import CubicSpline
 
 import thermal_pymc as tp
 from tests.studies import outside_file
-from thermal_pymc.graphs import NumpyFunction, vectorized
-from thermal_pymc.threads import one_blas_thread
+from thermal_pymc.tensors.graphs import NumpyFunction, vectorized
+from thermal_pymc.tensors.threads import one_blas_thread
 
 KEYS = tomllib.loads((Path(__file__).parents[1] / "models/nist-insulation/study.toml").read_text())
 TIMES, DEPTHS, START = np.arange(1.0, 1201), np.array([5.72, 11.44, 17.16]) / 1000, 17.2

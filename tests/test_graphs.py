@@ -6,7 +6,7 @@ import pytest
 from pytensor.tensor.elemwise import Elemwise
 from pytensor.tensor.shape import Shape_i
 
-from thermal_pymc.graphs import NumpyFunction, vectorized
+from thermal_pymc.tensors.graphs import NumpyFunction, vectorized
 
 X, A = pt.dmatrix("x"), ps.float64("a")
 GRAPHS = {

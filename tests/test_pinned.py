@@ -11,7 +11,7 @@ import pytest
 import thermal_pymc as tp
 from tests.simulator import DESIGN, TIMES, campaign, pulse
 from tests.studies import outside_file, slab_study
-from thermal_pymc.graphs import NumpyFunction
+from thermal_pymc.tensors.graphs import NumpyFunction
 
 HERE = Path(__file__).parent
 PINNED = HERE / "pinned" / "log-densities.json"

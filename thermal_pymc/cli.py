@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import thermal_pymc as tp
-from thermal_pymc.workflow.examples import example_names
+from thermal_pymc.examples import example_names
 
 BAD_INPUT, NOT_CONVERGED, INTERRUPTED = 2, 3, 130
 
@@ -85,7 +85,7 @@ def _example(options: argparse.Namespace) -> int:
 
 
 def _check(options: argparse.Namespace) -> int:
-    from thermal_pymc.reporting.data import save_data_plot
+    from thermal_pymc.report.data import save_data_plot
     from thermal_pymc.study.describe import describe
 
     print(describe(study := tp.load_study(options.study)), flush=True)

@@ -10,8 +10,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from thermal_pymc.forward import Case
-from thermal_pymc.physics.battery import SENSORS, Battery
+from thermal_pymc.models.builtin.battery import SENSORS, Battery
+from thermal_pymc.models.interface import Case
 from thermal_pymc.physics.description import SCALES, Curve, History
 
 TRUTH = {

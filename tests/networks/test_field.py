@@ -6,7 +6,7 @@ from scipy import stats
 
 import thermal_pymc as tp
 from tests.simulator import DESIGN, PRIORS, TIMES, campaign, pulse, table_of_runs
-from thermal_pymc.graphs import NumpyFunction
+from thermal_pymc.tensors.graphs import NumpyFunction
 
 
 @pytest.fixture(scope="module")

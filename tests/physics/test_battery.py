@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 from tests.physics.test_wall import check_gradient
-from thermal_pymc.forward import Case
-from thermal_pymc.physics.battery import Battery
+from thermal_pymc.models.builtin.battery import Battery
+from thermal_pymc.models.interface import Case
 from thermal_pymc.physics.description import SCALES
 
 MAKER = runpy.run_path(Path(__file__).parents[2] / "models/thermal-battery/make_data.py")

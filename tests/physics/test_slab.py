@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import thermal_pymc as tp
-from thermal_pymc.graphs import NumpyFunction
+from thermal_pymc.tensors.graphs import NumpyFunction
 
 NAMES = ["q", "k", "rho_c", "thickness", "time", "depth"]
 INPUTS = {name: pt.dscalar(name) for name in NAMES}

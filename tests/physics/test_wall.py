@@ -8,7 +8,7 @@ from scipy import optimize, special
 import thermal_pymc as tp
 from tests.quadrature import rise_per_flux
 from tests.walls import solved, wall_keys
-from thermal_pymc.graphs import NumpyFunction, vectorized
+from thermal_pymc.tensors.graphs import NumpyFunction, vectorized
 
 BOARD = {"thickness": 0.02, "k": 0.05, "rho_c": 4e5}
 TIMES = np.array([50.0, 200, 600, 1000])

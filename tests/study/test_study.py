@@ -13,12 +13,12 @@ from scipy import integrate, stats
 
 import thermal_pymc as tp
 from tests.studies import normal, slab_study, study_keys
-from thermal_pymc.forward import InputSpec
-from thermal_pymc.graphs import NumpyFunction
+from thermal_pymc.models.interface import InputSpec
+from thermal_pymc.models.priors import prior_from_keys
 from thermal_pymc.networks.nodes import prior_node
 from thermal_pymc.study.describe import describe
 from thermal_pymc.study.measurement import MeasurementError, Size
-from thermal_pymc.study.priors import prior_from_keys
+from thermal_pymc.tensors.graphs import NumpyFunction
 
 PRIORS = [
     ("Normal", {"mu": 1, "sigma": 0.8}),

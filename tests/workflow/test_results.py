@@ -12,9 +12,9 @@ import pytest
 
 import thermal_pymc as tp
 from tests.campaigns import REGULATORY, campaign, experiments
+from thermal_pymc import workflow as runner
 from thermal_pymc.cli import main
-from thermal_pymc.results import folder
-from thermal_pymc.workflow import run as runner
+from thermal_pymc.report import folder
 
 AWKWARD = ["<script>", "=1+1", "a/b", "$x_{"]
 ARCHIVE = Path(__file__).parents[1] / "saved"

@@ -9,8 +9,8 @@ from thermal_pymc.errors import InputError
 from thermal_pymc.networks.nodes import prior_node
 from thermal_pymc.networks.prediction import predictions, why_unscorable
 from thermal_pymc.study.measurement import MeasurementError
+from thermal_pymc.study.prepared import prepared, require_comparable
 from thermal_pymc.study.study import Study
-from thermal_pymc.surrogates.from_study import prepared, require_comparable
 
 
 def network(

@@ -10,7 +10,7 @@ from pymc.distributions.continuous import TruncatedNormalRV
 from pytensor.tensor import TensorVariable
 
 from thermal_pymc.errors import InputError
-from thermal_pymc.study.priors import Prior
+from thermal_pymc.models.priors import Prior
 
 
 def prior_node(name: str, prior: Prior, **options: Any) -> TensorVariable:

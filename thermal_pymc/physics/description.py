@@ -7,8 +7,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from thermal_pymc.forward import InputSpec
-
 Slot = float | str
 
 
@@ -112,10 +110,6 @@ class Scale:
 
     def from_kelvin(self, kelvin: Any) -> Any:
         return kelvin * self.degrees_per_kelvin + self.absolute_zero
-
-    @property
-    def spec(self) -> InputSpec:
-        return InputSpec(self.unit, lower=self.absolute_zero)
 
 
 SCALES = {

@@ -1,8 +1,8 @@
 """A study as it was understood, for people to check."""
 
-from thermal_pymc.physics.wall import Wall
+from thermal_pymc.models.builtin.wall import Wall
+from thermal_pymc.models.priors import Prior
 from thermal_pymc.study.experiment import Experiment
-from thermal_pymc.study.priors import Prior
 from thermal_pymc.study.simulator import Simulator
 from thermal_pymc.study.study import Study
 

@@ -10,9 +10,9 @@ import pandas as pd
 import xarray as xr
 
 from thermal_pymc.errors import InputError, suggestion
-from thermal_pymc.forward import Case
+from thermal_pymc.models.interface import Case
+from thermal_pymc.models.priors import Prior
 from thermal_pymc.study.measurement import Measurement, MeasurementError
-from thermal_pymc.study.priors import Prior
 
 
 @dataclass(frozen=True)

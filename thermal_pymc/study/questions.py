@@ -9,12 +9,12 @@ import xarray as xr
 
 from thermal_pymc.data.units import magnitude
 from thermal_pymc.errors import InputError, at_place, suggestion
+from thermal_pymc.models.builtin.wall import Wall
 from thermal_pymc.physics.description import histories_of
-from thermal_pymc.physics.wall import Wall
 from thermal_pymc.study import schema
 from thermal_pymc.study.experiment import Experiment, Sensor
 from thermal_pymc.study.measurement import MeasurementError, Size
-from thermal_pymc.study.specimens import Reader
+from thermal_pymc.study.reader import Reader
 from thermal_pymc.study.wall import MATERIAL_UNITS
 
 _PEAK_TIMES = np.linspace(0, 1, 121)[1:] ** 2

@@ -13,9 +13,9 @@ from thermal_pymc.data.runs import Runs, read_runs
 from thermal_pymc.data.table import plain_name
 from thermal_pymc.data.units import convert, parse_unit, spelt_unit
 from thermal_pymc.errors import InputError, at_place
-from thermal_pymc.forward import ForwardModel, InputSpec
+from thermal_pymc.models.interface import ForwardModel, InputSpec
+from thermal_pymc.models.priors import Prior
 from thermal_pymc.study.model_schema import SimulatorSection
-from thermal_pymc.study.priors import Prior
 
 _NEEDS = {
     "runs": ("file",),

@@ -10,15 +10,15 @@ from typing import Any
 from thermal_pymc.data.text import read_text
 from thermal_pymc.data.units import magnitude
 from thermal_pymc.errors import InputError, at_place, suggestion
-from thermal_pymc.forward import ForwardModel
-from thermal_pymc.physics.battery import Battery
+from thermal_pymc.models.builtin.battery import Battery
+from thermal_pymc.models.builtin.slab import Slab
+from thermal_pymc.models.interface import ForwardModel
 from thermal_pymc.physics.description import SCALES
-from thermal_pymc.physics.models import Slab
 from thermal_pymc.study import model_schema, questions, schema
 from thermal_pymc.study.experiment import Experiment
 from thermal_pymc.study.measurement import Size, share_of
+from thermal_pymc.study.reader import Reader
 from thermal_pymc.study.simulator import Simulator
-from thermal_pymc.study.specimens import Reader
 from thermal_pymc.study.wall import WallBuilder
 
 MOST_READINGS = 20_000_000

@@ -9,10 +9,10 @@ import numpy as np
 from thermal_pymc.data.reader import load_table
 from thermal_pymc.data.units import magnitude
 from thermal_pymc.errors import InputError, at_place
-from thermal_pymc.forward import InputSpec
+from thermal_pymc.models.builtin.wall import Wall
+from thermal_pymc.models.interface import InputSpec
 from thermal_pymc.physics import description as parts
 from thermal_pymc.physics.description import Curve, History, Scale, Slot
-from thermal_pymc.physics.wall import Wall
 from thermal_pymc.study import model_schema as keys
 from thermal_pymc.study.measurement import share_of
 
@@ -25,6 +25,7 @@ class WallBuilder:
 
     def __init__(self, scale: Scale, folder: Path) -> None:
         self._scale, self._folder = scale, folder
+        self._temperature = InputSpec.of_temperature(scale)
         self._specs: dict[str, InputSpec] = {}
         self.record_ends: dict[Path, float] = {}
 
@@ -43,7 +44,7 @@ class WallBuilder:
         front, back = (self._face(name, getattr(written, name)) for name in ("front", "back"))
         if written.geometry != "planar" and not radius and back != parts.Face():
             raise InputError("a solid cylinder or sphere has no back face; remove `back`")
-        self._specs.setdefault("initial", self._scale.spec)
+        self._specs.setdefault("initial", self._temperature)
         return Wall(
             scale=self._scale,
             tolerance=share_of(written.tolerance, "tolerance"),
@@ -69,7 +70,7 @@ class WallBuilder:
             None
             if layer.melting is None
             else parts.Melting(
-                self._slot("melting.temperature", layer.melting.temperature, self._scale.spec),
+                self._slot("melting.temperature", layer.melting.temperature, self._temperature),
                 self._slot(
                     "melting.latent_heat", layer.melting.latent_heat, InputSpec("J/m^3", 0.0)
                 ),
@@ -95,7 +96,7 @@ class WallBuilder:
             if (written := getattr(face, key)) is None:
                 return None
             first = self._history(f"{key}.{strength}", getattr(written, strength), spec, True)
-            far = self._history(f"{key}.ambient", written.ambient, self._scale.spec)
+            far = self._history(f"{key}.ambient", written.ambient, self._temperature)
             assert first and far
             return first, far
 
@@ -110,7 +111,7 @@ class WallBuilder:
                 flux = replace(flux, factors=(*flux.factors, absorbed))
             return parts.Face(
                 flux,
-                self._history("temperature", face.temperature, self._scale.spec),
+                self._history("temperature", face.temperature, self._temperature),
                 exchange("convection", "h", InputSpec("W/m^2/K", 0.0)),
                 exchange("radiation", "emissivity", _SHARE),
             )
@@ -159,7 +160,7 @@ class WallBuilder:
                 raise InputError("give `times` and as many `values`, or a `file` and its `column`")
             if np.any(np.diff(times) < 0):
                 raise InputError("`times` must not fall; sort them")
-            if written.scale is not None and spec == self._scale.spec:
+            if written.scale is not None and spec == self._temperature:
                 raise InputError("a temperature takes no `scale`; remove it")
             slots = tuple(self._slot("values", value, spec, True) for value in values)
             return History(slots, tuple(times), self._factors(written.scale))

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 import pytensor.tensor as pt
 
-from thermal_pymc.compiled_op import KernelOp
-from thermal_pymc.forward import ForwardModel
+from thermal_pymc.models.interface import ForwardModel
+from thermal_pymc.models.priors import Prior
 from thermal_pymc.networks.campaign.errors import Trace
 from thermal_pymc.networks.gaussian import mixed_normal, mixed_precisions
 from thermal_pymc.study.experiment import Experiment
-from thermal_pymc.study.priors import Prior
+from thermal_pymc.tensors.ops import KernelOp
 
 
 @dataclass(frozen=True)

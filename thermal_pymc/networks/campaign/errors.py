@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
+from thermal_pymc.models.priors import Prior
 from thermal_pymc.study.measurement import MeasurementError, Size
-from thermal_pymc.study.priors import Prior
 
 _MOST_UNBINNED, _BINS, _MOST_POINTS = 40, 32, 6
 # Times as shares of the trace's length.

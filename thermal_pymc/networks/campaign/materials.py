@@ -8,7 +8,7 @@ import pytensor.tensor as pt
 from pytensor.graph.traversal import ancestors
 
 from thermal_pymc.errors import InputError
-from thermal_pymc.forward import ForwardModel
+from thermal_pymc.models.interface import ForwardModel
 from thermal_pymc.study.experiment import Experiment
 from thermal_pymc.study.questions import MaterialTests
 

@@ -18,8 +18,8 @@ from thermal_pymc.networks.nodes import prior_node, specimens_node
 from thermal_pymc.networks.prediction import finest_error
 from thermal_pymc.study.experiment import Experiment
 from thermal_pymc.study.measurement import MeasurementError
+from thermal_pymc.study.prepared import prepared, require_comparable
 from thermal_pymc.study.study import Study
-from thermal_pymc.surrogates.from_study import prepared, require_comparable
 
 _ERRORS = {
     "latent": ErrorModel(has_unknown_discrepancy=True),

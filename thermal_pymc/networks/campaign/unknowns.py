@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from thermal_pymc.errors import InputError
+from thermal_pymc.models.priors import Prior
 from thermal_pymc.study.experiment import Experiment
-from thermal_pymc.study.priors import Prior
 from thermal_pymc.study.study import Study
 
 

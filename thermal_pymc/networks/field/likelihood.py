@@ -6,14 +6,14 @@ import numpy as np
 import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
-from thermal_pymc.compiled_op import KernelOp
+from thermal_pymc.models.surrogates.emulator import Emulator
+from thermal_pymc.models.surrogates.surrogate import Surrogate
 from thermal_pymc.networks.field.error_terms import ErrorTerms
 from thermal_pymc.networks.field.observations import Group
 from thermal_pymc.networks.field.sharing import Sharing
 from thermal_pymc.networks.field.spectrum import Spectrum
 from thermal_pymc.networks.gaussian import latent_integral
-from thermal_pymc.surrogates.emulator import Emulator
-from thermal_pymc.surrogates.surrogate import Surrogate
+from thermal_pymc.tensors.ops import KernelOp
 
 
 class GroupLikelihood:

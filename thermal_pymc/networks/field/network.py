@@ -9,16 +9,16 @@ import pymc as pm
 import pytensor.tensor as pt
 
 from thermal_pymc.errors import InputError, suggestion
+from thermal_pymc.models.inputs import parse_priors
+from thermal_pymc.models.priors import Prior
+from thermal_pymc.models.surrogates.emulator import Emulator
+from thermal_pymc.models.surrogates.surrogate import Surrogate
 from thermal_pymc.networks.field.error_terms import LIKELIHOODS, ErrorTerms
 from thermal_pymc.networks.field.likelihood import GroupLikelihood
 from thermal_pymc.networks.field.observations import Group, group_observations
 from thermal_pymc.networks.field.sharing import Sharing
 from thermal_pymc.networks.field.spectrum import GivenCovariance, Spectrum
 from thermal_pymc.networks.nodes import prior_node
-from thermal_pymc.study.inputs import parse_priors
-from thermal_pymc.study.priors import Prior
-from thermal_pymc.surrogates.emulator import Emulator
-from thermal_pymc.surrogates.surrogate import Surrogate
 
 
 def calibration_model(

@@ -12,7 +12,7 @@ from scipy import sparse
 
 from thermal_pymc.data.outputs import Layout, stack
 from thermal_pymc.errors import InputError, suggestion
-from thermal_pymc.surrogates.emulator import Emulator
+from thermal_pymc.models.surrogates.emulator import Emulator
 
 
 @dataclass(frozen=True)

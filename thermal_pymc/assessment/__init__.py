@@ -1,1 +1,0 @@
-"""Bayes factors and the checks that go beside them."""

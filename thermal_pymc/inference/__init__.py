@@ -1,0 +1,1 @@
+"""Samplers, line sampling, ArviZ results and convergence."""

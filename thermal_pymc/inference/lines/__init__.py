@@ -1,0 +1,1 @@
+"""Line sampling, for probabilities far into the tails."""

@@ -1,0 +1,1 @@
+"""A sampler that integrates each specimen out by itself."""

@@ -1,0 +1,62 @@
+"""Equally weighted draws from the nested sampler, as an ArviZ result."""
+
+import time
+import warnings
+
+import numpy as np
+import xarray as xr
+
+from thermal_pymc.errors import ConvergenceWarning
+from thermal_pymc.inference.coordinates import specimen_at
+from thermal_pymc.inference.nested.sampler import LEAST_ESS, Nested, Weighted
+from thermal_pymc.inference.population.weights import normalised
+from thermal_pymc.inference.results.assemble import Run, Simulator, assemble
+from thermal_pymc.inference.results.provenance import provenance
+from thermal_pymc.inference.results.stack import Result, groups_of
+from thermal_pymc.networks.campaign.network import Campaign
+
+
+def sample_nested(campaign: Campaign, seed: int, chains: int, draws: int | None) -> Result:
+    """Each chain is an independence sampler over its own share of the importance draws, so R-hat
+    and ESS mean what they usually do. `draws` is the ESS sought in each chain."""
+    started, rng = time.perf_counter(), np.random.default_rng(seed)
+    nested, drawn = Nested(campaign, rng), None
+    for ess in [chains * draws] if draws else np.array([3, 6, 12]) * LEAST_ESS:
+        drawn = nested.sample(ess, drawn)
+        run = _as_run(nested, drawn, chains, rng)
+        run.attrs |= provenance(seed) | {"sampling_time": time.perf_counter() - started}
+        checks: dict = {"predictive": False, "check_convergence": True, "cores": 1}
+        result = assemble(run, campaign.model, Simulator(campaign.model), rng, **checks)
+        if (attrs := groups_of(result)["posterior"].attrs)["converged"] or drawn.ess < ess:
+            break
+    if not attrs["converged"]:
+        warnings.warn(f"nested has {attrs['convergence']}", ConvergenceWarning, stacklevel=3)
+    return result
+
+
+def _as_run(nested: Nested, drawn: Weighted, chains: int, rng: np.random.Generator) -> Run:
+    campaign, logs = nested.campaign, drawn.log_weights.tolist()
+    picks = rng.permutation(len(logs))[: len(logs) // chains * chains].reshape(chains, -1)
+    for chain in picks:
+        current = rng.choice(chain, p=normalised(drawn.log_weights[chain])[0])
+        for step, threshold in enumerate(rng.standard_exponential(len(chain))):
+            if logs[chain[step]] - logs[current] > -threshold:
+                current = chain[step]
+            chain[step] = current
+    shared = nested.values(drawn.points[picks.ravel()])
+    own = {name: values[picks.ravel()] for name, values in drawn.own.items()}
+    for member in (m for block in campaign.blocks if not block.series for m in block.members):
+        scores = dict(zip(member.own, rng.normal(size=(len(member.own), picks.size)), strict=True))
+        for name, values in specimen_at(campaign, member.own, shared, scores).items():
+            own[name][:, member.index] = values
+    draws = shared | {
+        campaign.variable_of(name): own[name][:, [member.index for member in members]]
+        for name, members in campaign.specimens.items()
+    }
+    attrs = dict(zip(("log_evidence", "log_evidence_se"), drawn.log_evidence, strict=True))
+    return Run(
+        {name: v.reshape(*picks.shape, *v.shape[1:]) for name, v in draws.items()},
+        xr.Dataset({"log_weight": (("chain", "draw"), drawn.log_weights[picks])}),
+        attrs | {"method": "nested", "nan_calls": drawn.failures},
+        f"the weights are worth {drawn.ess:.0f} draws; try iisga" * (drawn.ess < LEAST_ESS),
+    )

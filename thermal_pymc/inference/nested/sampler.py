@@ -1,0 +1,259 @@
+"""The posterior and evidence of a campaign, by importance sampling at two levels.
+
+Given the shared unknowns the specimens are independent, so each is integrated alone and the cost
+is linear in their number. The estimate of the evidence is unbiased (Tran, Scharth, Pitt and Kohn,
+"Importance sampling squared", arXiv:1309.3339).
+"""
+
+import warnings
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import pytensor.tensor as pt
+from loky import cpu_count
+from scipy.special import logsumexp
+
+from thermal_pymc.errors import InputError
+from thermal_pymc.inference.coordinates import coordinate_of
+from thermal_pymc.inference.nested.specimens import Specimens
+from thermal_pymc.inference.population.mixture import Mixture, Normal, fit_mixture
+from thermal_pymc.inference.population.weights import largest_step, normalised
+from thermal_pymc.networks.campaign.network import Campaign
+from thermal_pymc.tensors.graphs import NumpyFunction, vectorized
+from thermal_pymc.tensors.threads import one_blas_thread
+
+LEAST_ESS = 400
+_BATCH, _CHUNK = 768, 128
+_FREEDOM = 12.0
+_MOST_INNER, _MOST_DRAWS_PER_ESS = 64, 30
+
+
+@dataclass(frozen=True)
+class Weighted:
+    """Importance draws: their coordinates, each experiment's log likelihood, and `own` inputs by
+    experiment. `log_rest` is the rest of each log weight."""
+
+    points: np.ndarray
+    logs: np.ndarray
+    log_rest: np.ndarray
+    own: dict[str, np.ndarray]
+    inner_variance: np.ndarray
+    failures: int
+
+    @cached_property
+    def log_weights(self) -> np.ndarray:
+        return np.fmax(self.log_rest + self.logs.sum(1), -1e300)
+
+    @property
+    def weights(self) -> np.ndarray:
+        return normalised(self.log_weights)[0]
+
+    @property
+    def ess(self) -> float:
+        return float(1 / np.square(self.weights).sum()) if self.log_weights.max() > -1e299 else 0.0
+
+    @property
+    def log_evidence(self) -> tuple[float, float]:
+        """With its standard error."""
+        variance = max(1 / max(self.ess, 1) - 1 / len(self.points), 0.0)
+        return float(normalised(self.log_weights)[1]), variance**0.5
+
+    @classmethod
+    def joined(cls, parts: list["Weighted"]) -> "Weighted":
+        def join(name: str) -> np.ndarray:
+            return np.concatenate([getattr(part, name) for part in parts])
+
+        own = {name: np.concatenate([part.own[name] for part in parts]) for name in parts[0].own}
+        arrays = join("points"), join("logs"), join("log_rest")
+        return cls(*arrays, own, join("inner_variance"), sum(part.failures for part in parts))
+
+
+class Nested:
+    """`factor` multiplies the campaign's stated discrepancy, and may be changed between samples."""
+
+    def __init__(self, campaign: Campaign, rng: np.random.Generator) -> None:
+        self.campaign, self._rng, self.factor, self._inner = campaign, rng, 1.0, 4
+        self._shared = {
+            n: (coordinate_of(p), dict(p.parameters)) for n, p in campaign.shared.items()
+        }
+        moments = [coordinate.moments(fixed) for coordinate, fixed in self._shared.values()]
+        self._mode, self._widths = np.reshape(moments, (-1, 2)).T
+        start = self.values(self._mode[None])
+        self._specimens = [
+            Specimens(campaign, block, start) for block in campaign.blocks if block.series
+        ]
+        one = {name: pt.dscalar() for name in self._shared}
+        many = {symbol: pt.dvector() for symbol in one.values()}
+        tests = vectorized([campaign.materials_log_likelihood(one)], many)
+        self._materials = NumpyFunction(list(many.values()), tests)
+
+    def values(self, points: np.ndarray) -> dict[str, np.ndarray]:
+        pairs = zip(self._shared.items(), points.T, strict=True)
+        return {name: coordinate.value(u) for (name, (coordinate, _)), u in pairs}
+
+    def sample(self, ess: float = LEAST_ESS, earlier: Weighted | None = None) -> Weighted:
+        """Draws worth `ess` independent ones, if that can be had, added to any `earlier` ones."""
+        with one_blas_thread(), np.errstate(all="ignore"):
+            parts = [earlier or self._adapted()]
+            while (drawn := self._pooled(parts)).ess < ess:
+                if len(drawn.points) > _MOST_DRAWS_PER_ESS * max(drawn.ess, LEAST_ESS):
+                    break
+                wanted = len(drawn.points) * (1.05 * ess / max(drawn.ess, 1) - 1)
+                if drawn.ess < 0.2 * len(drawn.points) and self._shared and drawn.ess:
+                    self._refit(drawn.points.T, drawn.log_weights)
+                parts.append(
+                    self._drawn(int(np.clip(wanted, _CHUNK, max(len(drawn.points), 1500))))
+                )
+        if drawn.failures:
+            message = f"the model failed on {drawn.failures} draws, which count as impossible"
+            warnings.warn(message, RuntimeWarning, stacklevel=2)
+        return drawn
+
+    def likelihoods(self, points: np.ndarray, factor: float) -> np.ndarray:
+        """Draws × experiments of the log likelihood under another size of discrepancy."""
+        with one_blas_thread():
+            return Weighted.joined(self._in_chunks(self._integrate, points, factor)).logs
+
+    def _pooled(self, parts: list[Weighted]) -> Weighted:
+        """Weighted against all their proposals together, so a later one can tame an earlier
+        outlier (Cornuet, Marin, Mira and Robert, Scand. J. Stat. 39, 2012)."""
+        drawn = Weighted.joined(parts)
+        if not self._shared:
+            return drawn
+        logs = [np.log(count) + each.log_density(drawn.points.T) for each, count in self._used]
+        density = logsumexp(logs, axis=0) - np.log(len(drawn.points))
+        prior = self._log_prior(drawn.points, self.values(drawn.points))
+        return replace(drawn, log_rest=prior - density)
+
+    def _adapted(self) -> Weighted:
+        self._proposal = Mixture([self._laplace()], np.ones(1), _FREEDOM)
+        for _ in range(8 if self._shared else 0):
+            points = self._proposal.draw(2 * _BATCH, self._rng)
+            logs = self._approximate(points.T) - self._proposal.log_density(points)
+            if self._refit(points, logs):
+                break
+        for attempt in range(6):
+            self._used: list[tuple[Mixture, int]] = []
+            drawn = self._drawn(_BATCH)
+            is_noisy = drawn.weights @ drawn.inner_variance > 0.8 and self._inner < _MOST_INNER
+            if drawn.ess > 0.15 * _BATCH or not drawn.ess or attempt == 5:
+                break
+            if is_noisy:
+                self._inner *= 2
+            elif self._shared:
+                self._refit(drawn.points.T, drawn.log_weights)
+        return drawn
+
+    def _refit(self, points: np.ndarray, logs: np.ndarray) -> bool:
+        """To the weights, flattened if few would carry them. Says whether they needed none."""
+        logs = np.maximum(logs - logs.max(), -1e4)
+        power = largest_step(logs, 1.0, max(len(logs) / (12.0 * len(points) + 60), 2))
+        weights = normalised(power * logs)[0]
+        normal = Normal.of(points, weights)
+        components, shares = [normal], np.ones(1)
+        if power > 0.5 and 1 / (weights @ weights) < 0.6 * len(logs):
+            halves = (np.arange(first, len(logs), 2) for first in (0, 1))
+            picks = (self._rng.choice(half, 1000, p=normalised(logs[half])[0]) for half in halves)
+            mixture = fit_mixture(*(points[:, pick] for pick in picks))
+            components, shares = [*mixture.components, normal], np.r_[0.7 * mixture.weights, 0.3]
+        # A wide component keeps the weights bounded where the others fall short.
+        wide = Normal(normal.mean, 1.6 * normal.factor)
+        self._proposal = Mixture([*components, wide], np.r_[0.88 * shares, 0.12], _FREEDOM)
+        return power == 1 and 1 / (weights @ weights) > 0.3 * len(logs)
+
+    def _laplace(self) -> Normal:
+        """Gauss–Newton on the model's inputs, with Newton's method on all that is shared."""
+        factor, before = np.diag(self._widths) / 10, self._mode
+        for attempt in range(60):
+            shared, rate = self.values(self._mode[None]), 1.0 if attempt < 12 else 0.5
+            is_solved = [s.linearise(self._mode, self._widths, shared) for s in self._specimens]
+            if not all(is_solved):
+                if not attempt:
+                    raise InputError("the model fails at the priors' centre; check the priors")
+                self._mode, rate = (before + self._mode) / 2, 0.1
+            before, moved = self._mode, 0.0
+            if self._shared:
+                factor, moved = self._climb(factor, rate)
+            shared = self.values(self._mode[None])
+            weights = self._weights(shared, 1, self.factor)
+            steps = [each.recentre(self._mode, shared, weights, rate) for each in self._specimens]
+            if attempt and max([moved, *steps]) < 0.3:
+                break
+        return Normal(self._mode[:, None], factor)
+
+    def _climb(self, factor: np.ndarray, rate: float) -> tuple[np.ndarray, float]:
+        """One step, by differences along the columns of `factor`, which it improves."""
+        size, units = len(factor), np.eye(len(factor))
+        first, second = np.triu_indices(size, 1)
+        offsets = 0.2 * np.r_[np.zeros((1, size)), units, -units, units[first] + units[second]]
+        heights = np.maximum(self._approximate(self._mode + offsets @ factor.T), -1e12)
+        here, ahead, behind, corners = np.split(heights, [1, 1 + size, 1 + 2 * size])
+        hessian = np.diag(2 * here - ahead - behind)
+        hessian[second, first] = ahead[first] + ahead[second] - here - corners
+        curvatures, axes = np.linalg.eigh(hessian / 0.04)
+        scales = np.clip(np.abs(curvatures), 0.05, None) ** -0.5
+        factor = factor @ axes * scales
+        factor /= np.maximum(np.abs(factor / self._widths[:, None]).max(0) / 1.5, 1)
+        newton = scales * (axes.T @ (ahead - behind)) / 0.4
+        step = factor @ newton
+        step *= rate / max(np.abs(step / self._widths).max(), 1)
+        trials = self._mode + np.outer([1, 0.5, 0.2, 0.05, 0], step)
+        self._mode = trials[self._approximate(trials).argmax()]
+        return factor, float(np.linalg.norm(newton))
+
+    def _approximate(self, points: np.ndarray) -> np.ndarray:
+        def chunk(points: np.ndarray, factor: float, rng: np.random.Generator) -> np.ndarray:
+            shared = self.values(points)
+            weights = self._weights(shared, len(points), factor)
+            logs = sum(each.approximate(points, shared, weights).sum(1) for each in self._specimens)
+            return np.fmax(logs + self._log_prior(points, shared), -1e300)
+
+        return np.concatenate(self._in_chunks(chunk, points, self.factor))
+
+    def _drawn(self, count: int) -> Weighted:
+        points, densities = np.zeros((0, count)), np.zeros(count)
+        if self._shared:
+            points = self._proposal.draw(count, self._rng)
+            densities = self._proposal.log_density(points)
+            self._used.append((self._proposal, count))
+        drawn = Weighted.joined(self._in_chunks(self._integrate, points.T, self.factor))
+        drawn.log_rest[:] -= densities
+        return drawn
+
+    def _integrate(self, points: np.ndarray, factor: float, rng: np.random.Generator) -> Weighted:
+        shared, shape = self.values(points), (len(points), len(self.campaign.members))
+        weights = self._weights(shared, len(points), factor)
+        logs, variance, failures = np.zeros(shape), np.zeros(len(points)), 0
+        own = {name: np.full(shape, np.nan) for name in self.campaign.specimens}
+        for each in self._specimens:
+            result = each.integrate(points, shared, weights, self._inner, rng)
+            logs[:, each.block.indices] = result.log
+            variance, failures = variance + result.variance.sum(1), failures + int(result.failures)
+            for name, values in result.own.items():
+                own[name][:, each.block.indices] = values
+        rest = self._log_prior(points, shared)
+        return Weighted(points, logs, rest, own, np.nan_to_num(variance), failures)
+
+    def _log_prior(self, points: np.ndarray, shared: dict[str, np.ndarray]) -> np.ndarray:
+        """With the material tests."""
+        pairs = zip(self._shared.values(), points.T, strict=True)
+        prior = sum((c.log_prior(u, fixed) for (c, fixed), u in pairs), np.zeros(len(points)))
+        return prior + self._materials(*shared.values())[0]
+
+    def _weights(self, shared: dict[str, np.ndarray], count: int, factor: float) -> np.ndarray:
+        return self.campaign.errors.weights(shared, np, factor) + np.zeros((count, 1))
+
+    def _in_chunks(self, work: Callable, points: np.ndarray, factor: float) -> list:
+        def quietly(chunk: np.ndarray, rng: np.random.Generator) -> object:
+            with np.errstate(all="ignore"):
+                return work(chunk, factor, rng)
+
+        size = max(_CHUNK * 32 // max(len(self.campaign.members), 32), 8)
+        chunks = [points[start : start + size] for start in range(0, len(points), size)]
+        if len(chunks) == 1:
+            return [quietly(points, self._rng)]
+        with ThreadPoolExecutor(cpu_count()) as pool:
+            return list(pool.map(quietly, chunks, self._rng.spawn(len(chunks))))

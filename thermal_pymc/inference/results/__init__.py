@@ -1,0 +1,1 @@
+"""ArviZ results: building them, and checking their convergence."""

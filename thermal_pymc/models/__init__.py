@@ -1,0 +1,1 @@
+"""Forward models: their interface, the built-in ones, users' simulators and surrogates."""

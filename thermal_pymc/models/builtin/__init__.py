@@ -1,0 +1,1 @@
+"""The slab, the wall and the battery, as forward models."""

@@ -1,0 +1,1 @@
+"""Running a user's own function or program."""

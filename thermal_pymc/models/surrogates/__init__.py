@@ -1,0 +1,1 @@
+"""Principal components of a simulator's runs, and a regressor for each."""

@@ -1,0 +1,137 @@
+"""What calibration needs of a model, whether it is a surrogate or a differentiable function."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pytensor.tensor as pt
+from pytensor.tensor import TensorVariable
+
+from thermal_pymc.data.outputs import Layout
+from thermal_pymc.data.runs import as_inputs
+from thermal_pymc.errors import InputError, suggestion
+from thermal_pymc.models.priors import Prior
+from thermal_pymc.tensors.graphs import NumpyFunction
+
+_BATCH_VALUES = 2**21
+
+
+@dataclass(frozen=True, repr=False)
+class Emulator(ABC):
+    """`design` has the runs' inputs that vary, and `fixed` those that do not. `envelope` has each
+    output's least, mean and greatest value over the runs, and its standard deviation."""
+
+    design: pd.DataFrame
+    fixed: dict[str, float]
+    layout: Layout
+    envelope: np.ndarray
+
+    @abstractmethod
+    def stacked_graph(self, points: TensorVariable) -> TensorVariable:
+        """Points × kept outputs, from points × inputs in the order of `design`."""
+
+    @property
+    def input_names(self) -> list[str]:
+        return list(self.design.columns)
+
+    @cached_property
+    def ranges(self) -> pd.DataFrame:
+        """Each input's `lower` and `upper`, half a run's spacing beyond the outermost runs."""
+        least, most = self.design.min(), self.design.max()
+        margin = (most - least) / (2 * len(self.design))
+        # An input that was always positive, or always negative, stays so.
+        lower = (least - margin).where((least < 0) | (least > margin), least)
+        upper = (most + margin).where((most > 0) | (-most > margin), most)
+        return pd.DataFrame({"lower": lower, "upper": upper})
+
+    @property
+    def priors(self) -> dict[str, Prior]:
+        """The priors that came with the model, if any did."""
+        return {}
+
+    def range_prior(self, name: str) -> Prior:
+        return Prior("Uniform", tuple(self.ranges.loc[name].items()))
+
+    @cached_property
+    def spreads(self) -> dict[str, float]:
+        """How much each sensor differs between runs."""
+        return sensor_spreads(self.layout, self.envelope)
+
+    @cached_property
+    def logarithmic(self) -> np.ndarray:
+        """Which inputs the runs spread by their logarithm, so that most crowd the lower end."""
+        least, median, most = self.design.quantile([0, 0.5, 1]).to_numpy()
+        is_wide = (least > 0) & (most > 30 * least)
+        with np.errstate(all="ignore"):
+            plain = (median - least) / (most - least)
+            logged = np.log(median / least) / np.log(most / least)
+        return is_wide & (plain < 0.2) & (abs(logged - 0.5) < 0.2)
+
+    def scaled(self, points: Any, library: Any = pt) -> Any:
+        """Inputs mapped to ±1 over their ranges. `library` is NumPy for arrays."""
+        lower, upper = self._warped(self.ranges.to_numpy().T, np)
+        return (self._warped(points, library) - (lower + upper) / 2) * (2 / (upper - lower))
+
+    def _warped(self, points: Any, library: Any) -> Any:
+        if not self.logarithmic.any():
+            return points
+        logs = library.log(library.maximum(points, 1e-300))
+        return library.where(self.logarithmic, logs, points)
+
+    def points(self, inputs: Any) -> np.ndarray:
+        """Points × inputs from a DataFrame, a mapping of names, or an array in column order."""
+        if isinstance(inputs, Mapping | pd.Series):
+            columns = np.broadcast_arrays(*(np.atleast_1d(inputs[name]) for name in inputs.keys()))  # noqa: SIM118
+            inputs = pd.DataFrame(dict(zip(inputs.keys(), columns, strict=True)))
+        if not isinstance(inputs, pd.DataFrame) or isinstance(inputs.columns, pd.RangeIndex):
+            array = np.asarray(inputs, float)
+            names = self.input_names
+            if self.fixed and array.shape[-1] != len(names):
+                names = self.design.attrs["all_inputs"]
+            if array.ndim == 1 and len(names) in (1, len(array)):
+                array = array.reshape(-1, len(names))
+            if array.ndim != 2 or array.shape[1] != len(names):
+                raise InputError(f"expected points × {len(names)} inputs, not shape {array.shape}")
+            inputs = pd.DataFrame(array, columns=names)
+        inputs = inputs.rename(columns=str)
+        for name in self.input_names:
+            if name not in inputs:
+                raise InputError(f"input {name!r} is missing; {suggestion(name, inputs.columns)}")
+        for name in self.fixed.keys() & set(inputs):
+            self.check_fixed(name, inputs[name])
+        return as_inputs(inputs[self.input_names]).to_numpy()
+
+    def check_fixed(self, name: str, values: Any) -> None:
+        if not np.allclose(values, self.fixed[name], rtol=1e-9, atol=0):
+            raise InputError(f"every run has {name} = {self.fixed[name]:g}; add runs that vary it")
+
+    def stacked(self, points: np.ndarray) -> np.ndarray:
+        return self.in_batches(self._stacked, points)[0]
+
+    def in_batches(self, function: NumpyFunction, points: np.ndarray) -> list[np.ndarray]:
+        size = max(_BATCH_VALUES // max(len(self.layout.kept), 1024), 1)
+        parts = [function(points[start : start + size]) for start in range(0, len(points), size)]
+        return [np.concatenate(column) for column in zip(*parts, strict=True)]
+
+    @cached_property
+    def _stacked(self) -> NumpyFunction:
+        points = pt.dmatrix()
+        return NumpyFunction([points], [self.stacked_graph(points)])
+
+
+def envelope_of(matrix: np.ndarray) -> np.ndarray:
+    mean = matrix.mean(0)
+    squares = sum(np.square(rows - mean).sum(0) for rows in np.array_split(matrix, 16))
+    return np.array([matrix.min(0), mean, matrix.max(0), np.sqrt(squares / len(matrix))])
+
+
+def sensor_spreads(layout: Layout, envelope: np.ndarray) -> dict[str, float]:
+    _, mean, _, sd = envelope
+    return {
+        sensor: float(max(np.sqrt(np.mean(sd[c] ** 2)), 1e-9 * np.abs(mean[c]).max()) or 1.0)
+        for sensor, c in layout.traces.items()
+    }

@@ -1,0 +1,1 @@
+"""What are the model's parameters, and what does it then predict?"""

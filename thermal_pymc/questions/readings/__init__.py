@@ -1,0 +1,1 @@
+"""Did each specimen match the nominal prediction?"""

@@ -1,0 +1,1 @@
+"""Figures, wording, the HTML report and the folder of results."""

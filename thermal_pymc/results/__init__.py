@@ -1,1 +1,0 @@
-"""ArviZ results: building, checking and saving them."""

@@ -1,1 +1,0 @@
-"""Samplers for any continuous `pm.Model`."""

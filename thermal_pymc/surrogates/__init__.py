@@ -1,1 +1,0 @@
-"""Designs, simulator runs, PCA and regressors. Predictions are PyTensor graphs."""

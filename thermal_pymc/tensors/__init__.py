@@ -1,0 +1,1 @@
+"""Batched evaluation of PyTensor graphs, and numba kernels as Ops."""

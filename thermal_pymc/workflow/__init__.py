@@ -1,1 +1,0 @@
-"""A study from start to finish."""
