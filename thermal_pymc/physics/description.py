@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
+# A number, or the name of the input that gives it.
 Slot = float | str
 
 
@@ -70,6 +71,11 @@ class Melting:
 
 @dataclass(frozen=True)
 class Material:
+    """Conductivity `k` (W/m/K) and heat capacity `rho_c` (J/m³/K), with any heat that it releases.
+
+    A `source` that is a history is in W/m³. So is `source_correction`, which is added to it.
+    """
+
     k: Curve
     rho_c: Curve
     source: History | Burn | None = None
@@ -79,8 +85,11 @@ class Material:
 
 @dataclass(frozen=True)
 class Face:
-    """Insulated, unless it has some of these. `convection` and `radiation` are each a coefficient
-    and a far temperature."""
+    """A boundary, which is insulated unless it has some of these.
+
+    `flux` (W/m²) is positive inward, and `temperature` holds the face at that value. `convection`
+    is a film coefficient (W/m²/K) and a far temperature, and `radiation` is an emissivity and one.
+    """
 
     flux: History | None = None
     temperature: History | None = None
@@ -99,7 +108,7 @@ class Layer:
 
 @dataclass(frozen=True)
 class Scale:
-    """A temperature scale."""
+    """A temperature scale, with absolute zero given in its own degrees."""
 
     unit: str
     absolute_zero: float
@@ -120,7 +129,8 @@ SCALES = {
 
 
 def histories_of(*parts: Material | Face) -> Iterator[History]:
+    """Every history that the parts have, including those that come in pairs."""
     for part in parts:
         for value in vars(part).values():
-            yield from (v for v in (value if isinstance(value, tuple) else [value])
-                        if isinstance(v, History))  # fmt: skip
+            members = value if isinstance(value, tuple) else (value,)
+            yield from (member for member in members if isinstance(member, History))

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -12,12 +12,15 @@ from thermal_pymc.models.interface import InputSpec
 from thermal_pymc.physics.assembly import Assembly
 from thermal_pymc.physics.description import Burn, Curve, Face, History, Material, Melting
 
-# The blocks' edges in millimetres. From the axis: stack, insulation, can.
+# The battery is a grid of rectangular blocks, turned about its axis. These are the blocks' edges in
+# millimetres. Outward from the axis lie the stack (two blocks), its wrap (two) and the can.
 _RADII = (0, 9, 15, 17.5, 20, 21)
-# From the base: can, insulation, three cells between four pellets, insulation, can.
+# Upward from the base lie the can, a pad (two blocks), the stack, another pad (two) and the can.
 _HEIGHTS = (0, 1, 4, 7, 9, 13, 15, 19, 21, 25, 27, 30, 33, 34)
+# The stack has three cells between four heat pellets.
 _STACK = ("pellet", "cell") * 3 + ("pellet",)
-# Radius and height in millimetres.
+# Each sensor's radius and height in millimetres. They lie at blocks' corners, so on every mesh each
+# has a node of its own.
 SENSORS = {
     "stack_bottom": (0, 7),
     "stack_middle": (0, 19),
@@ -39,7 +42,8 @@ _CONDUCTIVITY, _CAPACITY = InputSpec("W/m/K", 0.0), InputSpec("J/m^3/K", 0.0)
 class Battery(Conduction):
     """The pellets fire at time zero, in surroundings at `initial`.
 
-    `mesh` is the number of intervals across each block, radially and axially.
+    `mesh` is the number of intervals across each block, radially and axially. A reading's place is
+    the number of its sensor in `SENSORS`.
     """
 
     mesh: tuple[int, int] = (1, 1)
@@ -76,13 +80,15 @@ class Battery(Conduction):
             return Material(Curve((f"{name}_k",)), Curve((f"{name}_rho_c",)), **extra)
 
         def insulation(name: str) -> Material:
+            # Its k is the input's value at 0 °C, and rises linearly by the ratio up to 600 °C.
             cold_and_hot = self.scale.from_kelvin(273.15), self.scale.from_kelvin(873.15)
             k = Curve((1.0, "insulation_k_ratio"), cold_and_hot, factors=(f"{name}_k",))
             return Material(k, Curve(("insulation_rho_c",)))
 
+        melting = Melting("melting_point", "latent_heat", half_range=15.0)
         return {
             "pellet": plain("pellet", source=Burn("pellet_heat", "burn_time")),
-            "cell": plain("cell", melting=Melting("melting_point", "latent_heat", 15.0)),
+            "cell": plain("cell", melting=melting),
             "wrap": insulation("wrap"),
             "pad": insulation("pad"),
             "can": plain("can"),
@@ -100,7 +106,7 @@ class Battery(Conduction):
 
     @property
     def nodes(self) -> int:
-        return _grid(self.mesh)[0].size
+        return _grid(self.mesh).nodes.size
 
     def lay_out(self, assembly: Assembly, place: Any) -> tuple[Any, np.ndarray, np.ndarray]:
         nodes, regions, surfaces = _grid(self.mesh)
@@ -108,13 +114,19 @@ class Battery(Conduction):
             assembly.add_material(material, *regions[name])
         for name, face in self.faces.items():
             assembly.add_face(face, *surfaces[name])
-        spots = [
-            nodes[_HEIGHTS.index(height) * self.mesh[1], _RADII.index(radius) * self.mesh[0]]
+        radial, axial = self.mesh
+        sensor_nodes = [
+            nodes[_HEIGHTS.index(height) * axial, _RADII.index(radius) * radial]
             for radius, height in SENSORS.values()
         ]
-        probes = sum(float(spot) * (abs(place - i) < 0.5) for i, spot in enumerate(spots))
-        every = np.arange(nodes.size)
-        return probes, every, every.clip(max=nodes.size - 4)
+        # This sum looks up each reading's node, whether `place` is an array or a graph.
+        readings = sum(
+            float(node) * (abs(place - sensor) < 0.5) for sensor, node in enumerate(sensor_nodes)
+        )
+        # A node's position is its number. Interpolating exactly at a node gives that node's own
+        # temperature, so any four consecutive nodes that include it will do as its stencil.
+        positions = np.arange(nodes.size)
+        return readings, positions, positions.clip(max=nodes.size - 4)
 
     def on_finer_mesh(self) -> Self:
         return replace(self, mesh=(2 * self.mesh[0], 2 * self.mesh[1]))
@@ -125,39 +137,93 @@ class Battery(Conduction):
             yield replace(self, mesh=mesh)
 
 
+class _Region(NamedTuple):
+    """One material's share of the network, as `Assembly.add_material` takes it."""
+
+    nodes: np.ndarray
+    # For each of those nodes, how much of its volume the material fills.
+    volumes: np.ndarray
+    # The neighbouring nodes between which the material conducts, as links × 2.
+    pairs: np.ndarray
+    # For each pair, the material's area between them over their distance.
+    shapes: np.ndarray
+
+
+class _Surface(NamedTuple):
+    """One face's nodes and the area that each has on it, as `Assembly.add_face` takes them."""
+
+    nodes: np.ndarray
+    areas: np.ndarray
+
+
+class _Grid(NamedTuple):
+    """Finite volumes about the corners of the mesh's rectangles. All sizes are for one radian."""
+
+    # The nodes' numbers, as heights × radii. They run outward first, which keeps the band narrow.
+    nodes: np.ndarray
+    regions: dict[str, _Region]
+    surfaces: dict[str, _Surface]
+
+
 @lru_cache(maxsize=16)
-def _grid(mesh: tuple[int, int]) -> tuple[np.ndarray, dict[str, tuple], dict[str, tuple]]:
-    """Node numbers by height and radius, each material's share of the network, and each face's."""
-    r, z = (
-        1e-3 * np.interp(np.arange((len(edges) - 1) * n + 1) / n, np.arange(len(edges)), edges)
-        for edges, n in zip((_RADII, _HEIGHTS), mesh, strict=True)
-    )
-    blocks = np.full((len(_HEIGHTS) - 1, len(_RADII) - 1), "can", object)
-    blocks[1:-1, :2], blocks[1:-1, 2:4], blocks[3:-3, :2] = "pad", "wrap", np.c_[list(_STACK)]
-    cells = blocks.repeat(mesh[1], 0).repeat(mesh[0], 1)
+def _grid(mesh: tuple[int, int]) -> _Grid:
+    radial, axial = mesh
+    r, z = _subdivided(_RADII, radial), _subdivided(_HEIGHTS, axial)
     nodes = np.arange(len(z) * len(r)).reshape(len(z), len(r))
-    middles, heights = (r[1:] + r[:-1]) / 2, np.diff(z)[:, None]
+    rectangles = _blocks().repeat(axial, axis=0).repeat(radial, axis=1)
+    regions = {name: _region(rectangles == name, nodes, r, z) for name in set(rectangles.flat)}
+    end_areas = _ring_areas(np.ones((1, len(r) - 1)), r)[0]
+    side_areas = r[-1] * _halved_between_levels(np.diff(z)[:, None])[:, 0]
+    surfaces = {
+        "base": _Surface(nodes[0], end_areas),
+        "side": _Surface(nodes[:, -1], side_areas),
+        "lid": _Surface(nodes[-1], end_areas),
+    }
+    return _Grid(nodes, regions, surfaces)
+
+
+def _subdivided(edges: Sequence[float], intervals: int) -> np.ndarray:
+    """The nodes' coordinates in metres, when each block is cut into equal intervals."""
+    in_blocks = np.arange((len(edges) - 1) * intervals + 1) / intervals
+    return 1e-3 * np.interp(in_blocks, np.arange(len(edges)), edges)
+
+
+def _blocks() -> np.ndarray:
+    """The name of each block's material, upward from the base × outward from the axis."""
+    blocks = np.full((len(_HEIGHTS) - 1, len(_RADII) - 1), "can", object)
+    blocks[1:-1, 2:4] = "wrap"
+    blocks[1:-1, :2] = "pad"
+    blocks[3:-3, :2] = np.array(_STACK)[:, None]
+    return blocks
+
+
+def _region(filled: np.ndarray, nodes: np.ndarray, r: np.ndarray, z: np.ndarray) -> _Region:
+    """The share of a material, where `filled` marks the rectangles that are made of it."""
+    heights, middles = np.diff(z)[:, None], (r[1:] + r[:-1]) / 2
+    ring_areas = _ring_areas(filled, r)
+    volumes = _halved_between_levels(ring_areas * heights).ravel()
+
+    outward_pairs = np.column_stack([nodes[:, :-1].ravel(), nodes[:, 1:].ravel()])
+    outward_shapes = _halved_between_levels(filled * heights) * middles / np.diff(r)
+    upward_pairs = np.column_stack([nodes[:-1].ravel(), nodes[1:].ravel()])
+    upward_shapes = ring_areas / heights
+    pairs = np.concatenate([outward_pairs, upward_pairs])
+    shapes = np.concatenate([outward_shapes.ravel(), upward_shapes.ravel()])
+
+    holds, conducts = volumes > 0, shapes > 0
+    return _Region(np.flatnonzero(holds), volumes[holds], pairs[conducts], shapes[conducts])
+
+
+def _ring_areas(filled: np.ndarray, r: np.ndarray) -> np.ndarray:
+    """The filled area ∫ r dr about each radius, as rows of rectangles × radii.
+
+    A rectangle gives the ring inside its middle to its inner radius, and the rest to its outer one.
+    """
+    middles = (r[1:] + r[:-1]) / 2
     inner, outer = (middles**2 - r[:-1] ** 2) / 2, (r[1:] ** 2 - middles**2) / 2
+    return np.pad(filled * inner, [(0, 0), (0, 1)]) + np.pad(filled * outer, [(0, 0), (1, 0)])
 
-    def rings(filled: np.ndarray) -> np.ndarray:
-        return np.pad(filled * inner, [(0, 0), (0, 1)]) + np.pad(filled * outer, [(0, 0), (1, 0)])
 
-    def halves(values: np.ndarray) -> np.ndarray:
-        return (np.pad(values, [(0, 1), (0, 0)]) + np.pad(values, [(1, 0), (0, 0)])) / 2
-
-    outward = np.c_[nodes[:, :-1].ravel(), nodes[:, 1:].ravel()]
-    pairs = np.r_[outward, np.c_[nodes[:-1].ravel(), nodes[1:].ravel()]]
-    regions = {}
-    for name in set(blocks.flat):
-        filled = cells == name
-        volumes = halves(rings(filled) * heights).ravel()
-        radial = halves(filled * heights) * middles / np.diff(r)
-        shapes = np.r_[radial.ravel(), (rings(filled) / heights).ravel()]
-        regions[name] = (
-            *(np.flatnonzero(volumes), volumes[volumes > 0]),
-            pairs[shapes > 0],
-            shapes[shapes > 0],
-        )
-    ends = rings(np.ones((1, len(middles))))[0]
-    side = nodes[:, -1], r[-1] * halves(heights)[:, 0]
-    return nodes, regions, {"base": (nodes[0], ends), "side": side, "lid": (nodes[-1], ends)}
+def _halved_between_levels(values: np.ndarray) -> np.ndarray:
+    """Gives half of each row of rectangles to the nodes below it, and half to those above."""
+    return (np.pad(values, [(0, 1), (0, 0)]) + np.pad(values, [(1, 0), (0, 0)])) / 2
