@@ -1,12 +1,16 @@
+import numba
 import numpy as np
 import pymc as pm
+import pytensor
 import pytensor.scalar as ps
 import pytensor.tensor as pt
 import pytest
+from numba import literal_unroll
 from pytensor.tensor.elemwise import Elemwise
 from pytensor.tensor.shape import Shape_i
 
 from thermal_pymc.tensors.graphs import NumpyFunction, vectorized
+from thermal_pymc.tensors.ops import SolverOp
 
 X, A = pt.dmatrix("x"), ps.float64("a")
 GRAPHS = {
@@ -37,3 +41,47 @@ def test_a_batch_is_joined_and_filled_as_its_members_are(axis):
     function = NumpyFunction([batch], vectorized([graph], {X: batch}))
     np.testing.assert_array_equal(function(x)[0], expected)
     assert not function.has_opaque_steps
+
+
+@numba.njit
+def total_of(constants):
+    total = 1.0
+    never_empty = (np.zeros(1), *constants)  # Numba cannot loop over an empty tuple.
+    for constant in literal_unroll(never_empty):
+        total += constant.sum()
+    return total
+
+
+@numba.njit
+def scaled_squares(rows, *constants):
+    """One output for each row, so that the outputs are not as wide as the inputs."""
+    return total_of(constants) * (rows**2).sum(1).reshape(-1, 1)
+
+
+@numba.njit
+def scaled_squares_adjoint(rows, *constants):
+    return 2 * total_of(constants) * rows[:, :-1] * rows[:, -1:]
+
+
+CONSTANTS = {
+    "none": (),
+    "one": (np.array([2.0]),),
+    "nine of mixed types": (np.array([2.0]), np.eye(2, dtype="uint32"), np.arange(6)[::2]) * 3,
+}
+
+
+@pytest.mark.parametrize("backend", ["NumPy", "NUMBA"])
+@pytest.mark.parametrize("name", CONSTANTS)
+def test_a_solver_and_its_gradient_take_any_number_of_constants(name, backend):
+    rows, x = pt.dtensor3(), np.random.default_rng(0).normal(size=(2, 4, 3))
+    solved = SolverOp(scaled_squares, scaled_squares_adjoint)(rows, *CONSTANTS[name])
+    outputs = [solved, pt.grad(pt.sin(solved).sum(), rows)]
+    if backend == "NumPy":
+        function = NumpyFunction([rows], outputs)
+    else:
+        function = pytensor.function([rows], outputs, mode=backend)
+    value, gradient = function(x)
+    scale = 1 + sum(constant.sum() for constant in CONSTANTS[name])
+    expected = scale * (x**2).sum(-1, keepdims=True)
+    np.testing.assert_allclose(value, expected)
+    np.testing.assert_allclose(gradient, np.cos(expected) * 2 * scale * x)
