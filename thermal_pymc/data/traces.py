@@ -9,7 +9,9 @@ import xarray as xr
 
 from thermal_pymc.errors import InputError
 
-_GAP = 5  # times a trace's longest usual step
+# A step between readings is a gap if it is this many times longer than the steps about it.
+_GAP = 5
+# A sensor that repeats one value is taken to be stuck only if it has this many readings.
 _FEWEST_FOR_DEAD = 10
 
 
@@ -21,38 +23,81 @@ def prepare_traces(
     beyond: Literal["truncate", "zero", "missing"] = "truncate",
     find_dead: bool = True,
 ) -> xr.DataArray:
-    """Traces, each with a column per sensor and indexed by time, as experiment × sensor × time.
+    """Bring temperature traces that were logged at different times onto common times.
 
-    `align=(sensor, level)` restarts each clock where that sensor first crosses that level. `times`
-    defaults to the first trace's. Where a trace does not reach, `beyond` drops those times for all,
-    pads with zeros, or leaves NaN. Readings at one time are averaged. Long gaps are NaN, and so is
-    a dead sensor: one that is empty or, if `find_dead`, stuck while it moves in another trace.
+    Values are interpolated linearly, and readings at one time are averaged. Nothing is made up
+    inside a long gap, which is a step over five times as long as those on either side of it and as
+    the median step.
+
+    Parameters
+    ----------
+    traces : sequence or mapping of pandas.DataFrame
+        A table for each experiment, with a column for each sensor. Time is its index, or a column
+        named `time`. A mapping's keys name the experiments, which are otherwise numbered from 0.
+    times : array_like, optional
+        The times wanted. By default they are the first trace's.
+    align : (str, float), optional
+        A sensor and a level. Each trace's clock restarts from zero where that sensor first crosses
+        that level, and `times` are on the new clock.
+    beyond : {"truncate", "zero", "missing"}, default "truncate"
+        What to do at times that a trace does not reach: drop those times from every trace, fill
+        them with zeros, or leave NaN.
+    find_dead : bool, default True
+        Whether to discard a sensor that is stuck at one value, over ten readings or more, unless it
+        is stuck in every trace.
+
+    Returns
+    -------
+    xarray.DataArray
+        The values over `experiment`, `sensor` and `time`. They are NaN in long gaps, and where a
+        sensor is absent, empty or discarded.
+
+    Raises
+    ------
+    InputError
+        If truncating leaves no times, or a trace never crosses the level in `align`.
+
+    Examples
+    --------
+    The second logger is slower and stops sooner, so the last time is dropped:
+
+    >>> import pandas as pd
+    >>> import thermal_pymc as tp
+    >>> fast = pd.DataFrame({"time": [0, 10, 20, 30], "face": [20, 30, 40, 50]})
+    >>> slow = pd.DataFrame({"time": [0, 20], "face": [20, 60]})
+    >>> traces = tp.prepare_traces({"fast": fast, "slow": slow})
+    >>> traces.time.values.tolist()
+    [0.0, 10.0, 20.0]
+    >>> traces.sel(experiment="slow", sensor="face").values.tolist()
+    [20.0, 40.0, 60.0]
     """
     if beyond not in ("truncate", "zero", "missing"):
         raise InputError(f"beyond must be 'truncate', 'zero' or 'missing', not {beyond!r}")
     named = dict(traces) if isinstance(traces, Mapping) else dict(enumerate(traces))
     frames = {name: tidy(frame) for name, frame in named.items()}
     if align is not None:
-        frames = {
-            name: f.set_axis(f.index - crossing(f, *align, name)) for name, f in frames.items()
-        }
-    grid = np.asarray(next(iter(frames.values())).index if times is None else times, float)
-    spans = np.array([frame.index[[0, -1]] for frame in frames.values()])
+        for name, frame in frames.items():
+            frames[name] = frame.set_axis(frame.index - crossing(frame, *align, name))
+
+    if times is None:
+        times = next(iter(frames.values())).index
+    grid = np.asarray(times, float)
+    starts, stops = np.array([frame.index[[0, -1]] for frame in frames.values()]).T
     if beyond == "truncate":
-        grid = grid[(grid >= spans[:, 0].max()) & (grid <= spans[:, 1].min())]
+        grid = grid[(grid >= starts.max()) & (grid <= stops.min())]
         if not grid.size:
             raise InputError("the traces share no times; check their units, or align them")
+
     sensors = list(dict.fromkeys(sensor for frame in frames.values() for sensor in frame))
     values = np.full((len(frames), len(sensors), len(grid)), np.nan)
-    for row, frame, (start, stop) in zip(values, frames.values(), spans, strict=True):
+    for row, frame, start, stop in zip(values, frames.values(), starts, stops, strict=True):
         for index, sensor in enumerate(sensors):
             if sensor in frame and frame[sensor].notna().any():
                 row[index] = resampled(frame[sensor].dropna(), grid)
                 if beyond == "zero":
                     row[index, (grid < start) | (grid > stop)] = 0.0
     if find_dead:
-        stuck = np.array([[s in f and is_stuck(f[s]) for s in sensors] for f in frames.values()])
-        values[stuck & ~stuck.all(0)] = np.nan
+        values[_dead(list(frames.values()), sensors)] = np.nan
     coords = {"experiment": list(frames), "sensor": sensors, "time": grid}
     return xr.DataArray(values, coords)
 
@@ -66,12 +111,24 @@ def tidy(frame: pd.DataFrame) -> pd.DataFrame:
     return frame if is_tidy else frame.groupby(level=0).mean()
 
 
+def _dead(frames: Sequence[pd.DataFrame], sensors: Sequence[str]) -> np.ndarray:
+    """Which sensors have failed, as experiments × sensors.
+
+    One that is steady in every experiment may be measuring something that is steady, so it stays.
+    """
+    stuck = np.array(
+        [[sensor in frame and is_stuck(frame[sensor]) for sensor in sensors] for frame in frames]
+    )
+    return stuck & ~stuck.all(axis=0)
+
+
 def is_stuck(trace: pd.Series) -> bool:
     return trace.count() >= _FEWEST_FOR_DEAD and trace.nunique() == 1
 
 
 def crossing(frame: pd.DataFrame, sensor: str, level: float, name: object) -> float:
-    """When `sensor` first crosses `level`."""
+    """When `sensor` first crosses `level`, either way. `name` is the trace's, for the message."""
+    # An absent sensor is given a single reading, which crosses nothing.
     trace = frame[sensor].dropna() if sensor in frame else pd.Series([level])
     times, offsets = trace.index.to_numpy(), trace.to_numpy() - level
     crossed = np.flatnonzero(np.sign(offsets) != np.sign(offsets[:1]))
@@ -90,8 +147,9 @@ def resampled(trace: pd.Series, grid: np.ndarray) -> np.ndarray:
     values = np.interp(grid, times, trace.to_numpy(), left=np.nan, right=np.nan)
     steps = np.diff(times)
     if len(steps) > 2:
-        # Against its neighbours, so that a logger that slows down is not taken for a gap.
-        neighbours = np.maximum(np.r_[steps[1], steps[:-1]], np.r_[steps[1:], steps[-2]])
-        for gap in np.flatnonzero(steps > _GAP * np.maximum(neighbours, np.median(steps))):
+        # A step is compared with its neighbours, so that a logger that slows down leaves no gap.
+        before, after = np.r_[steps[1], steps[:-1]], np.r_[steps[1:], steps[-2]]
+        usual = np.maximum(np.maximum(before, after), np.median(steps))
+        for gap in np.flatnonzero(steps > _GAP * usual):
             values[(grid > times[gap]) & (grid < times[gap + 1])] = np.nan
     return values

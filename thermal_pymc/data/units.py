@@ -6,10 +6,15 @@ from typing import Any
 
 from thermal_pymc.errors import InputError
 
-# As laboratories write them. Pint would read C as coulombs and F as farads.
+# Celsius and Fahrenheit as laboratories write them: "°C", "deg. F", "degrees C" or a bare "C". Pint
+# would read the last as coulombs, and "F" as farads.
 _TEMPERATURE = re.compile(r"(?:[°º]\s*|\bdeg(?:rees?)?[ ._]*|\b)([CF])\b", re.IGNORECASE)
+# A power with no caret, as in "W/m2" or "W m-2".
 _BARE_POWER = re.compile(r"(?<=[A-Za-z])(-?\d)\b")
+# A number, and then perhaps a unit. A unit cannot begin with a digit, unless it is like "1/s".
 _QUANTITY = re.compile(r"\s*([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)\s*([^\d,.\s].*|\b1/.*)?")
+# "S" and "MS" in a header in capitals are times, not siemens, and "k" is not Boltzmann's constant.
+_LIKELY_MEANT = {"S": "s", "MS": "ms", "M": "m", "MM": "mm", "k": "K"}
 
 
 @cache
@@ -24,12 +29,14 @@ def parse_unit(text: str) -> Any:
     """The Pint unit that `text` names, or None."""
     spelled = _TEMPERATURE.sub(lambda match: "deg" + match[1].upper(), text.strip())
     spelled = _BARE_POWER.sub(r"^\1", spelled)
-    for candidate in (spelled, spelled.lower()) if spelled.isupper() else (spelled,):
-        # "S" and "MS" in a header in capitals are seconds, not siemens; "k" is not Boltzmann's.
-        candidate = {"S": "s", "MS": "ms", "M": "m", "MM": "mm", "k": "K"}.get(candidate, candidate)
+    if not spelled:
+        return None
+    # A unit in capitals, such as "MIN", may be meant in lower case.
+    candidates = [spelled, spelled.lower()] if spelled.isupper() else [spelled]
+    for candidate in candidates:
         try:
-            return _registry().parse_units(candidate) if candidate else None
-        except Exception:  # Pint's parser raises a dozen unrelated types
+            return _registry().parse_units(_LIKELY_MEANT.get(candidate, candidate))
+        except Exception:  # Pint's parser raises a dozen unrelated types.
             continue
     return None
 
