@@ -150,8 +150,10 @@ def _compile_logp(target: Target) -> Callable:
     # PyTensor's function takes *args, which cannot be called by address. Its cache holds this too.
     key = CACHED_SRC_FUNCTIONS.get(graph.py_func)
     source = "def logp(point): return graph(point)[0].item()"
+    # Loading a cached copy imports the module that made it, so that module is part of the key.
+    cache_key = key and f"{key}_{__name__.replace('.', '_')}"
     wrapper = compile_numba_function_src(
-        source, "logp", {"graph": graph, "__name__": __name__}, cache_key=key and f"{key}_scalar"
+        source, "logp", {"graph": graph, "__name__": __name__}, cache_key=cache_key
     )
     return numba.njit(_LOGP, cache=key is not None)(wrapper)
 
