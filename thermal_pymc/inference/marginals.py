@@ -1,4 +1,8 @@
-"""Each input as a function of a standard-normal score, before and after it is measured."""
+"""Each input as a function of a standard-normal score, before and after it is measured.
+
+`Prior.at_scores` defines the map. Samplers call it at millions of points, so it is tabulated here
+once, and then interpolated.
+"""
 
 from collections.abc import Callable, Mapping
 from functools import lru_cache
@@ -7,14 +11,14 @@ import numba
 import numpy as np
 from scipy.special import log_ndtr, ndtri_exp
 
-from thermal_pymc.models.interface import ForwardModel, InputSpec
+from thermal_pymc.models.interface import ForwardModel
 from thermal_pymc.models.priors import Prior
 from thermal_pymc.study.experiment import Experiment
 from thermal_pymc.study.measurement import Measurement, log_difference
 
-_DEPTH = InputSpec("m", 0.0)
 FURTHEST_SCORE = 37.0  # the normal tail underflows just beyond
 SCORES = np.linspace(-FURTHEST_SCORE, FURTHEST_SCORE, 7401)
+_HUGE = 1e100  # stands for an infinite quantile
 
 
 def inputs_at_scores(
@@ -23,17 +27,19 @@ def inputs_at_scores(
     measured: Mapping[str, Measurement],
     prior_width: float = 1.0,
 ) -> Callable[[np.ndarray], dict]:
-    """A function from scores, one row for each prior, to all of the experiment's inputs."""
-    tables = {
-        name: quantile_table(
-            prior, model.inputs.get(name, _DEPTH).lower, prior_width, measured.get(name)
-        )
-        for name, prior in experiment.priors.items()
-    }
+    """A function from scores, shape (priors, points), to all of the experiment's inputs.
+
+    Each prior is stretched `prior_width` times, and updated by its measurement if it has one.
+    """
+    tables = {}
+    for name, prior in experiment.priors.items():
+        # The model bounds its own inputs. Any other, such as a sensor's depth, has only its prior.
+        least = model.inputs[name].lower if name in model.inputs else prior.lower
+        tables[name] = quantile_table(prior, least, prior_width, measured.get(name))
 
     def at_scores(scores: np.ndarray) -> dict:
-        drawn = dict(zip(tables, map(_look_up, tables.values(), scores), strict=True))
-        return {**experiment.inputs, **drawn}
+        rows = zip(tables.items(), scores, strict=True)
+        return {**experiment.inputs, **{name: look_up(table, row) for (name, table), row in rows}}
 
     return at_scores
 
@@ -42,43 +48,70 @@ def inputs_at_scores(
 def quantile_table(
     prior: Prior, least: float, width: float = 1.0, measurement: Measurement | None = None
 ) -> np.ndarray:
-    """The input at each of `SCORES`, stretched `width` times about its mean but above `least`."""
+    """The input at each of `SCORES`, stretched `width` times about its mean but above `least`.
+
+    x(z) = mean + width · (prior.at_scores(z) − mean)
+    """
     if measurement is not None:
         return _updated(quantile_table(prior, least, width), measurement)
     mean = prior.mean
+    # Cut the prior at the value that stretching takes to `least`, unless its own cut is higher.
     own_cut = prior.lower if prior.lower > least else -np.inf
     lower = max(own_cut, mean + (least - mean) / width)
     with np.errstate(all="ignore"):
         values = mean + width * (prior.at_scores(SCORES, (lower, prior.upper)) - mean)
-    smallest = least + 1e-12 * (mean - least) if np.isfinite(least) else -1e100
-    return np.maximum.accumulate(np.clip(np.nan_to_num(values, nan=smallest), smallest, 1e100))
+    # A model may fail at the bound itself, as it does at a conductivity of zero.
+    smallest = least + 1e-12 * (mean - least) if np.isfinite(least) else -_HUGE
+    values = np.clip(np.nan_to_num(values, nan=smallest), smallest, _HUGE)
+    return np.maximum.accumulate(values)
+
+
+def look_up(table: np.ndarray, scores: np.ndarray) -> np.ndarray:
+    """The values of a `quantile_table` at `scores` of any shape. It is level beyond its ends."""
+    scores = np.asarray(scores, float)
+    return _interpolated(table, scores.ravel()).reshape(scores.shape)
 
 
 def _updated(table: np.ndarray, measurement: Measurement) -> np.ndarray:
-    """Bayes' rule in one dimension, on cells that resolve both the prior and the measurement."""
+    """The posterior's table, by Bayes' rule on cells that resolve the prior and the measurement.
+
+    posterior mass of a cell ∝ (Φ(upper score) − Φ(lower score)) · p(measurement | its middle)
+    """
     value, error = measurement.value, measurement.error
-    near = value + (error.half_width(value) + 40 * error.noise(value)) * np.linspace(-1, 1, 8001)
+    reach = error.half_width(value) + 40 * error.noise(value)
+    near = value + reach * np.linspace(-1, 1, 8001)
     distinct, first = np.unique(table, return_index=True)
-    edges = np.union1d(distinct, near[(near > table[0]) & (near < table[-1])])
+    edges = np.union1d(distinct, near[(near > table[0]) & (near < table[-1])])  # (cells + 1,)
     scores = np.interp(edges, distinct, SCORES[first])
+
+    # A cell's prior mass is the difference of its edges' smaller tails, unless it holds the median.
     tails = log_ndtr(-np.abs(scores))
-    mass = log_difference(np.maximum(tails[1:], tails[:-1]), np.minimum(tails[1:], tails[:-1]))
-    straddles = scores[1:] * scores[:-1] < 0
-    mass[straddles] = np.log(np.diff(scores)[straddles] / np.sqrt(2 * np.pi))
-    mass += error.log_likelihood(value, (edges[1:] + edges[:-1]) / 2)
-    below = np.logaddexp.accumulate(mass)
-    above = np.logaddexp.accumulate(mass[::-1])[::-1]
-    below, above = (np.minimum(tail - below[-1], 0) for tail in (below[:-1], above[1:]))
-    updated = np.where(below < above, ndtri_exp(below), -ndtri_exp(above))
-    return np.interp(SCORES, np.maximum.accumulate(updated), edges[1:-1])
+    log_mass = log_difference(np.maximum(tails[1:], tails[:-1]), np.minimum(tails[1:], tails[:-1]))
+    holds_median = scores[1:] * scores[:-1] < 0
+    log_mass[holds_median] = np.log(np.diff(scores)[holds_median] / np.sqrt(2 * np.pi))
+    log_mass += error.log_likelihood(value, (edges[1:] + edges[:-1]) / 2)
+
+    # Each inner edge takes its new score from the smaller of the posterior's tails there.
+    from_below = np.logaddexp.accumulate(log_mass)
+    from_above = np.logaddexp.accumulate(log_mass[::-1])[::-1]
+    log_total = from_below[-1]
+    log_below = np.minimum(from_below[:-1] - log_total, 0)
+    log_above = np.minimum(from_above[1:] - log_total, 0)
+    new_scores = np.where(log_below < log_above, ndtri_exp(log_below), -ndtri_exp(log_above))
+    return np.interp(SCORES, np.maximum.accumulate(new_scores), edges[1:-1])
 
 
 @numba.njit(cache=True, nogil=True)
-def _look_up(table: np.ndarray, scores: np.ndarray) -> np.ndarray:
+def _interpolated(table: np.ndarray, scores: np.ndarray) -> np.ndarray:
+    """`np.interp(scores, SCORES, table)`, without its search, since `SCORES` are evenly spaced."""
     values = np.empty(len(scores))
     last = len(table) - 1
+    cells_per_score = last / (SCORES[-1] - SCORES[0])
     for i in range(len(scores)):
-        place = min(max((scores[i] - SCORES[0]) * (last / (SCORES[-1] - SCORES[0])), 0.0), last)
+        if np.isnan(scores[i]):
+            values[i] = np.nan
+            continue
+        place = min(max((scores[i] - SCORES[0]) * cells_per_score, 0.0), last)
         cell = min(int(place), last - 1)
         values[i] = table[cell] + (place - cell) * (table[cell + 1] - table[cell])
     return values

@@ -14,13 +14,28 @@ from thermal_pymc.errors import InputError, at_place, suggestion
 from thermal_pymc.models.interface import InputSpec
 
 INF = math.inf
+_CUTS = ("lower", "upper")  # the keys that truncate any distribution
+_POPULATIONS = ("Normal", "LogNormal")  # the distributions whose parameters can have priors
+_POSITIVE = {"sigma", "alpha", "beta", "lam"}
+# A prior's moments are sums over its values at these normal scores, with these weights.
 _SCORES = np.linspace(-8, 8, 801)
 _WEIGHTS = np.exp(-0.5 * _SCORES**2)
 
 
 @dataclass(frozen=True)
 class _Family:
-    """`twin` takes PyMC's parameters. `levels` and `spreads` are those in the input's unit."""
+    """One way to state a distribution.
+
+    Attributes
+    ----------
+    parameters
+        PyMC's names for its parameters.
+    twin
+        A function from those to the same distribution in SciPy.
+    levels, spreads
+        The parameters that are in the input's unit, as values and as differences. The two convert
+        differently: a level of 1 °C is 274.15 K, and a spread of 1 °C is 1 K.
+    """
 
     parameters: tuple[str, ...]
     twin: Callable[..., Any]
@@ -75,11 +90,74 @@ _FAMILIES: dict[str, list[_Family]] = {
 
 
 @dataclass(frozen=True)
+class _ScipyTails:
+    """The two tails of any SciPy distribution."""
+
+    twin: Any
+
+    def below(self, value: float) -> Any:
+        return self.twin.cdf(value)
+
+    def above(self, value: float) -> Any:
+        return self.twin.sf(value)
+
+    def quantile(self, tail: np.ndarray, is_lower: np.ndarray) -> np.ndarray:
+        """The value with probability `tail` below it where `is_lower`, and above it elsewhere."""
+        return np.where(is_lower, self.twin.ppf(tail), self.twin.isf(tail))
+
+
+@dataclass(frozen=True)
+class _NormalTails:
+    """The same for a normal or log-normal, in closed form, which is several times quicker."""
+
+    mu: Any
+    sigma: Any
+    is_log: bool
+
+    def below(self, value: float) -> Any:
+        return special.ndtr(self._standardised(value))
+
+    def above(self, value: float) -> Any:
+        return special.ndtr(-self._standardised(value))
+
+    def quantile(self, tail: np.ndarray, is_lower: np.ndarray) -> np.ndarray:
+        normal = self.mu + self.sigma * np.where(is_lower, 1.0, -1.0) * special.ndtri(tail)
+        return np.exp(normal) if self.is_log else normal
+
+    def _standardised(self, value: float) -> Any:
+        if self.is_log:
+            value = math.log(value) if value > 0 else -INF
+        return (value - self.mu) / self.sigma if math.isfinite(value) else value
+
+
+def _split(tails: _ScipyTails | _NormalTails, lower: float, upper: float) -> tuple[Any, Any, Any]:
+    """The probabilities below `lower`, between the two, and above `upper`."""
+    below, above = tails.below(lower), tails.above(upper)
+    # A difference of the smaller tails keeps its digits, however far out the range lies.
+    if np.all(below <= 0.5):
+        between = tails.below(upper) - below
+    else:
+        between = np.where(below > 0.5, tails.above(lower) - above, tails.below(upper) - below)
+    return below, between, above
+
+
+@dataclass(frozen=True)
 class Prior:
     """A PyMC distribution by name, cut to `lower` and `upper`.
 
-    A population has priors on some parameters, in `hyper`. Its `parameters` then match the mean
-    and variance of a specimen drawn before anything is learnt.
+    Attributes
+    ----------
+    dist, parameters
+        PyMC's name for the distribution, and (name, value) pairs in the input's unit. For a
+        population they match the mean and variance of a specimen drawn before anything is learnt.
+    lower, upper
+        The narrower of the cuts as written and the input's physical range.
+    per_experiment
+        Whether each experiment has a value of its own.
+    hyper
+        The priors on `mu` or `sigma` that make this a population.
+    stated
+        A population's parameters as written, with its prior's mean for each that has a prior.
     """
 
     dist: str
@@ -104,9 +182,8 @@ class Prior:
 
     @cached_property
     def sd(self) -> float:
-        return float(
-            np.average((self.at_scores(_SCORES) - self.mean) ** 2, weights=_WEIGHTS) ** 0.5
-        )
+        squares = (self.at_scores(_SCORES) - self.mean) ** 2
+        return float(np.average(squares, weights=_WEIGHTS) ** 0.5)
 
     @property
     def support(self) -> tuple[float, float]:
@@ -114,30 +191,52 @@ class Prior:
         return max(least, self.lower), min(most, self.upper)
 
     def share_within(self, lower: float, upper: float) -> float:
-        if lower > self.uncut.median():
-            return float(self.uncut.sf(lower) - self.uncut.sf(upper))
-        return float(self.uncut.cdf(upper) - self.uncut.cdf(lower))
+        """The probability between `lower` and `upper`, before truncation."""
+        _, between, _ = _split(_ScipyTails(self.uncut), lower, upper)
+        return float(between)
 
     def at_scores(
-        self, scores: np.ndarray, bounds: tuple[float, float] | None = None
+        self,
+        scores: np.ndarray,
+        bounds: tuple[float, float] | None = None,
+        parameters: Mapping[str, Any] | None = None,
     ) -> np.ndarray:
-        """Quantiles at standard-normal `scores`, accurate far into both tails."""
+        """Quantiles at standard-normal `scores`, accurate far into both tails.
+
+        With F the distribution function before truncation, the value x at a score z solves
+
+            F(x) = F(lower) + (F(upper) − F(lower)) · Φ(z)
+
+        `bounds` replace the prior's own. So do `parameters`, the `mu` and `sigma` of a normal or
+        log-normal population, which may be arrays that broadcast against `scores`.
+        """
         lower, upper = bounds or (self.lower, self.upper)
-        kept = self.share_within(lower, upper)
-        below = self.uncut.cdf(lower) + kept * special.ndtr(scores)
-        above = self.uncut.sf(upper) + kept * special.ndtr(-scores)
-        values = np.where(below < above, self.uncut.ppf(below), self.uncut.isf(above))
+        tails = self._tails(parameters)
+        cut_below, kept, cut_above = _split(tails, lower, upper)
+        # F(x) and 1 − F(x) are summed separately, and whichever is smaller is inverted.
+        below = cut_below + kept * special.ndtr(scores)
+        above = cut_above + kept * special.ndtr(-scores)
+        values = tails.quantile(np.minimum(below, above), is_lower=below < above)
         return np.clip(values, lower, upper)
+
+    def _tails(self, parameters: Mapping[str, Any] | None) -> _ScipyTails | _NormalTails:
+        if parameters is None:
+            return _ScipyTails(self.uncut)
+        if self.dist not in _POPULATIONS:
+            raise ValueError(f"a {self.dist} cannot take a population's parameters")
+        return _NormalTails(parameters["mu"], parameters["sigma"], self.dist == "LogNormal")
 
     def __str__(self) -> str:
         terms = {name: f"{name}={value:g}" for name, value in self.stated or self.parameters}
         terms |= {name: f"{name} ~ {prior}" for name, prior in self.hyper}
-        text = (
-            f"{self.dist}({'; '.join(terms.values()) if self.hyper else ', '.join(terms.values())})"
-        )
+        separator = "; " if self.hyper else ", "
+        text = f"{self.dist}({separator.join(terms.values())})"
         least, most = self.uncut.support()
-        text += f", above {self.lower:g}" if self.lower > least else ""
-        return text + (f", below {self.upper:g}" if self.upper < most else "")
+        if self.lower > least:
+            text += f", above {self.lower:g}"
+        if self.upper < most:
+            text += f", below {self.upper:g}"
+        return text
 
 
 STANDARD_NORMAL = Prior("Normal", (("mu", 0.0), ("sigma", 1.0)))
@@ -150,18 +249,21 @@ def prior_from_keys(keys: Mapping[str, Any], spec: InputSpec) -> Prior:
     nested = {name: value for name, value in written.items() if isinstance(value, Mapping)}
     if not nested:
         return _make_prior(dist, written, spec, per_experiment)
-    if dist not in ("Normal", "LogNormal") or not nested.keys() <= {"mu", "sigma"}:
+    if dist not in _POPULATIONS or not nested.keys() <= {"mu", "sigma"}:
         raise InputError("only mu and sigma of a Normal or LogNormal can have priors")
     if not per_experiment:
         raise InputError("priors on mu or sigma describe a population; add per_experiment = true")
-    plain = InputSpec("") if dist == "LogNormal" else spec
-    specs = {"mu": plain, "sigma": InputSpec(plain.unit.replace("deg", "delta_deg"), 0.0)}
+    # A log-normal's parameters are those of the logarithm, so they have no unit.
+    of_mu = InputSpec("") if dist == "LogNormal" else spec
+    specs = {"mu": of_mu, "sigma": InputSpec(of_mu.unit.replace("deg", "delta_deg"), 0.0)}
     hyper = {}
     for name, value in nested.items():
         with at_place(name):
             hyper[name] = prior_from_keys(value, specs[name])
-    prior = _make_prior(dist, written | {n: p.mean for n, p in hyper.items()}, spec, True)
+    means = {name: each.mean for name, each in hyper.items()}
+    prior = _make_prior(dist, written | means, spec, per_experiment=True)
     mu, sigma = dict(prior.parameters).values()
+    # A specimen's variance is E[σ²] + var(μ) = E[σ]² + var(σ) + var(μ).
     spread = math.hypot(sigma, *(each.sd for each in hyper.values()))
     return replace(
         prior,
@@ -185,7 +287,7 @@ def _make_prior(
         values[name] = magnitude(value, spec.unit, difference=name in family.spreads)
     if values.get("lower", -INF) >= values.get("upper", INF):
         raise InputError("lower must be less than upper")
-    for name in {"sigma", "alpha", "beta", "lam"} & set(values):
+    for name in _POSITIVE & set(values):
         if values[name] <= 0:
             raise InputError(f"{name} must be positive; for a known value, write the number alone")
     cuts = {name: value for name, value in values.items() if name not in family.parameters}
@@ -200,6 +302,7 @@ def _make_prior(
         if (dist == "Gamma" and values.get("mu", 1) <= 0) or not np.isfinite(prior.uncut.mean()):
             hint = "; its mu and sigma are those of the logarithm" if dist == "LogNormal" else ""
             raise InputError(f"{dist} has no finite mean with these parameters; correct them{hint}")
+    # The physical range may remove half of what was written, as it does of a normal about zero.
     written_share = prior.share_within(cuts.get("lower", -INF), cuts.get("upper", INF))
     if not prior.share_within(prior.lower, prior.upper) >= max(0.499 * written_share, 1e-12):
         raise InputError(
@@ -209,10 +312,8 @@ def _make_prior(
     return prior
 
 
-_CUTS = ("lower", "upper")
-
-
 def _family(dist: str, names: Mapping[str, object]) -> _Family:
+    """The form of `dist` that best matches the keys `names`, which must be its parameters."""
     family = max(_FAMILIES[dist], key=lambda family: len(set(family.parameters) & set(names)))
     allowed = dict.fromkeys((*family.parameters, *_CUTS, "per_experiment"))
     for name in names:
