@@ -1,6 +1,7 @@
 """Small probabilities of many limit states at once, by line sampling with exact roots.
 
-`lines.py` gives the whole distribution of one function. This gives one tail of each of hundreds.
+A line that enters failure at a distance s from its foot, and stays there, fails with probability
+Φ(−s). Each case's probability is the mean over its lines.
 """
 
 import warnings
@@ -12,27 +13,48 @@ from scipy.optimize.elementwise import find_root
 from scipy.special import ndtr, ndtri
 from scipy.stats import qmc
 
-_REACH = 8.3
-_GRID = np.array([-20, -3, -1, 0, 1, 3, 20])
+from thermal_pymc.inference.lines.frame import Frame, steepest_ascent
 
-# From a case's index and standard-normal scores, as rows, to a value that is positive on failure.
+_REACH = 8.3  # beyond this score, 1 − Φ is lost in rounding
+# The places where each line is tried for a change of sign, measured from the likeliest failure.
+_GRID = np.array([-20, -3, -1, 0, 1, 3, 20])
+_ROOT_TOLERANCE = {"xatol": 3e-3, "xrtol": 0}
+_SLOPE_STEP = 0.01
+_MOST_SEARCH_STEPS = 25
+_FURTHEST_SEARCH = 7
+
+# A function from each point's case, shape (points,), and its standard-normal scores, shape
+# (points, inputs), to a value that is positive on failure.
 Margin = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 
 def likeliest_failure(margin: Margin, cases: int, size: int) -> tuple[np.ndarray, float]:
-    """The direction and distance of the nearest failure in a typical case (Hasofer and Lind)."""
-    point, direction = np.zeros(size), np.eye(size)[0]
+    """The direction and distance of the nearest failure in a typical case (Hasofer and Lind).
+
+    Each step linearises the margin g at the point u, and heads for the nearest zero of that plane:
+
+        u′ = (α · u − g(u) / |∇g|) α,    α = ∇g / |∇g|
+
+    `size` is the number of inputs.
+    """
     some = np.linspace(0, cases - 1, min(cases, 9)).astype(int)
-    typical = some[np.argsort(margin(some, np.zeros((len(some), size))))[len(some) // 2]]
-    for _ in range(25):
-        rows = point + 0.01 * np.r_[np.zeros((1, size)), np.eye(size)]
-        values = margin(np.full(size + 1, typical), rows)
-        if not (length := np.linalg.norm(slope := (values[1:] - values[0]) / 0.01)) > 0:
+    at_medians = margin(some, np.zeros((len(some), size)))
+    typical = some[np.argsort(at_medians)[len(some) // 2]]
+
+    point, direction = np.zeros(size), np.eye(size)[0]
+    offsets = _SLOPE_STEP * np.vstack([np.zeros(size), np.eye(size)])
+    for _ in range(_MOST_SEARCH_STEPS):
+        values = margin(np.full(size + 1, typical), point + offsets)
+        here, nearby = values[0], values[1:]
+        direction, steepness = steepest_ascent((nearby - here) / _SLOPE_STEP, otherwise=direction)
+        if not steepness:
             break
-        direction = slope / length
-        step = np.clip(direction @ point - values[0] / length, -7, 7) * direction - point
-        point = point + step * min(0.7, 1 / (np.linalg.norm(step) + 1e-12))
-        if np.linalg.norm(step) < 0.01:
+        distance = direction @ point - here / steepness
+        step = np.clip(distance, -_FURTHEST_SEARCH, _FURTHEST_SEARCH) * direction - point
+        # A curved margin makes whole steps oscillate, so take part of each, and one score at most.
+        length = np.linalg.norm(step)
+        point = point + step * min(0.7, 1 / (length + 1e-12))
+        if length < 0.01:
             break
     return direction, float(direction @ point)
 
@@ -45,29 +67,46 @@ def chances(
     distance: float,
     rng: np.random.Generator,
 ) -> np.ndarray:
-    """Each case's probability of failure, from `lines` lines along `direction`."""
+    """Each case's probability of failure, shape (cases,), from `lines` lines along `direction`.
+
+    Crossings are sought most closely about `distance`, that of the likeliest failure.
+    """
     size = len(direction)
-    lines = lines if size > 1 else 1
-    across = np.linalg.svd(direction[None])[2][1:]
-    uniform = qmc.Sobol(size, rng=rng).random(lines)[:, 1:] + rng.random((cases, 1, size - 1))
-    feet = (ndtri((uniform % 1).clip(1e-12)) @ across).reshape(cases * lines, size)
+    if size == 1:
+        lines = 1  # one line is the whole space
+    frame = Frame.standard(direction, _REACH)
+    feet = frame.feet(_shifted_normals(cases, lines, size, rng))  # (cases × lines, size)
 
-    def along(s: np.ndarray, line: np.ndarray) -> np.ndarray:
-        line = line.astype(int)
-        return margin(line // lines, feet[line] + s[:, None] * direction)
+    def margin_along(along: np.ndarray, line: np.ndarray) -> np.ndarray:
+        line = line.astype(int)  # the root finder passes its arguments as floats
+        return margin(line // lines, frame.points(feet[line], along))
 
-    grid = np.unique(np.clip(distance + _GRID, -_REACH, _REACH))
-    every = np.arange(len(feet))
-    values = pd.DataFrame({s: along(np.full(len(feet), s), every) for s in grid})
-    if values.loc[:, abs(grid) < 5].isna().any(axis=None):
+    grid = np.unique(np.clip(distance + _GRID, -frame.reach, frame.reach))
+    every_line = np.arange(len(feet))
+    margins = pd.DataFrame({s: margin_along(np.full(len(feet), s), every_line) for s in grid})
+    if margins.loc[:, abs(grid) < 5].isna().any(axis=None):
         message = "the model failed on some draws; each takes the outcome of its neighbour"
         warnings.warn(message, RuntimeWarning, stacklevel=2)
-    fails = ~(values.ffill(axis=1).bfill(axis=1).to_numpy() <= 0)
+    fails = ~(margins.ffill(axis=1).bfill(axis=1).to_numpy() <= 0)  # (cases × lines, grid)
+
+    # P = [the line starts in failure] + Σ Φ(−s) over entries − Σ Φ(−s) over exits
+    by_line = fails[:, 0].astype(float)
     line, cell = np.nonzero(fails[:, 1:] != fails[:, :-1])
-    total = fails[:, 0].astype(float)
     if len(line):
-        bracket = grid[cell], grid[cell + 1]
-        roots = find_root(along, bracket, args=(line,), tolerances={"xatol": 3e-3, "xrtol": 0}).x
-        tails = ndtr(-np.where(np.isfinite(roots), roots, bracket[0]))
-        np.add.at(total, line, np.where(fails[line, cell + 1], tails, -tails))
-    return total.reshape(cases, lines).mean(1)
+        before, after = grid[cell], grid[cell + 1]
+        roots = find_root(margin_along, (before, after), args=(line,), tolerances=_ROOT_TOLERANCE).x
+        tails = ndtr(-np.where(np.isfinite(roots), roots, before))
+        is_entry = fails[line, cell + 1]
+        np.add.at(by_line, line, np.where(is_entry, tails, -tails))
+    return by_line.reshape(cases, lines).mean(1)
+
+
+def _shifted_normals(cases: int, lines: int, size: int, rng: np.random.Generator) -> np.ndarray:
+    """Standard normals for the feet, shape (cases × lines, size − 1).
+
+    All cases share one Sobol' set. Each shifts it at random, modulo one, so that its error is
+    independent of the others'.
+    """
+    shared = qmc.Sobol(size, rng=rng).random(lines)[:, 1:]
+    uniform = (shared + rng.random((cases, 1, size - 1))) % 1
+    return ndtri(uniform.clip(1e-12)).reshape(cases * lines, size - 1)
