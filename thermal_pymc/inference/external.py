@@ -69,7 +69,7 @@ def sample_slice(
     tune: int = 1000,
 ) -> Run:
     """PyMC's slice sampler, with its first widths taken from the prior."""
-    widths = target.prior_outline[1]
+    widths = target.prior_outline.width
     steps = [
         pm.Slice([rv], w=widths[target.columns[rv.name]].min(), model=target.model, **_NUMBA)
         for rv in target.model.free_RVs

@@ -1,4 +1,11 @@
-"""Component-wise random-walk Metropolis, as in SAND2005-5980, in one compiled loop."""
+"""Component-wise random-walk Metropolis, as in SAND2005-5980, in one compiled loop.
+
+A sweep visits each element i of the flat vector in turn, and proposes
+
+    x′ᵢ = xᵢ + scaleᵢ · ξ,    ξ ~ N(0, 1),    accepted with chance α = min(1, π(x′) / π(x))
+
+While tuning, log scaleᵢ then grows by gain · (α − ½).
+"""
 
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -20,7 +27,7 @@ from thermal_pymc.progress import Advance, progress_bar
 
 ACCEPTANCE = 0.5
 LONGEST_PILOT = 20_000
-_BLOCK = 2500
+_BLOCK = 2500  # sweeps in each call of the compiled loop, between checks for Ctrl-C
 _LOGP = numba.float64(numba.float64[::1])
 
 
@@ -85,9 +92,11 @@ def redrawn_columns(target: Target, update_biases: bool) -> np.ndarray:
 
 @dataclass
 class Sweeps:
-    points: np.ndarray
-    logp: np.ndarray
-    accepted: np.ndarray
+    """A chain's record, with a row for each sweep."""
+
+    points: np.ndarray  # where it ended, shape (sweeps, elements)
+    logp: np.ndarray  # the log density there, shape (sweeps,)
+    accepted: np.ndarray  # whether each element's move was accepted, shape (sweeps, elements)
 
 
 class Chain:
@@ -105,7 +114,7 @@ class Chain:
         self._advance, self._stop = advance, stop or Event()
         self._logp = target.built(_compile_logp)
         self._loop = _compiled_loop()
-        self.scales = target.prior_outline[1].copy()
+        self.scales = target.prior_outline.width.copy()
         self.point = self._start()
 
     def tune(self, sweeps: int) -> None:
@@ -126,6 +135,7 @@ class Chain:
             if self._redrawn.any():
                 fresh = self._target.prior_points(len(noise), self._rng)
                 noise[:, self._redrawn] = fresh[:, self._redrawn]
+            # The logarithm of a uniform draw is minus an exponential one.
             thresholds = -self._rng.standard_exponential(noise.shape)
             state = (self.point, self.scales, self._redrawn)
             record = (out.points[rows], out.logp[rows], out.accepted[rows])
@@ -134,8 +144,9 @@ class Chain:
         return out
 
     def _start(self) -> np.ndarray:
+        """A point of finite density, jittered by the scales, then by more, and then by less."""
         # PyMC's initial point can be far outside the prior's bulk, as for a truncated normal.
-        centre = max(self._target.initial, self._target.prior_outline[0], key=self._logp)
+        centre = max(self._target.initial, self._target.prior_outline.centre, key=self._logp)
         for spread in [*np.geomspace(1, 30, 200), *np.geomspace(1, 1e-6, 20), 0.0]:
             jitter = self._rng.uniform(-spread, spread, self.scales.size)
             point = centre + jitter * self.scales
@@ -145,6 +156,7 @@ class Chain:
 
 
 def _compile_logp(target: Target) -> Callable:
+    """The log density as a compiled function of the flat vector."""
     flat, [logp] = target.flattened([target.model.logp()])
     graph = pm.compile([flat], [logp.astype("float64")], mode="NUMBA").vm.jit_fn
     # PyTensor's function takes *args, which cannot be called by address. Its cache holds this too.
@@ -181,6 +193,12 @@ def _loop(
     logps: np.ndarray,
     accepted: np.ndarray,
 ) -> None:
+    """Run one sweep for each of `gains`, changing `point` and `scales` in place.
+
+    `noise` and `thresholds`, shape (sweeps, elements), hold each move's ξ and the log ratio that it
+    must beat. For a `redrawn` element, `noise` holds the new value itself. The last three arguments
+    are filled in, as the fields of `Sweeps`.
+    """
     current = logp(point)
     redraws = redrawn.any()
     for sweep in range(len(gains)):

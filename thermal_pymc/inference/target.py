@@ -3,19 +3,18 @@
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 from pymc.initial_point import make_initial_point_fn
 from pymc.logprob.utils import replace_rvs_by_values
-from pytensor.graph import Constant, Variable, clone_replace, vectorize_graph
-from pytensor.graph.traversal import toposort
-from pytensor.tensor.random.type import RandomType
+from pytensor.graph import Variable, clone_replace, vectorize_graph
 
 from thermal_pymc.errors import InputError
-from thermal_pymc.inference.results.assemble import Simulator
+from thermal_pymc.inference.fingerprint import fingerprint
+from thermal_pymc.inference.results.forward import ForwardSampler
 from thermal_pymc.tensors.graphs import NumpyFunction, frozen
 
 Built = TypeVar("Built")
@@ -24,13 +23,32 @@ _KEPT_MODELS = 8
 _recent: OrderedDict[Hashable, "Target"] = OrderedDict()
 
 
+class Outline(NamedTuple):
+    """A rough centre and width for each element of the flat vector."""
+
+    centre: np.ndarray
+    width: np.ndarray
+
+
 class Target:
-    """Everything derived from one model's graphs. Get it from `target_of`, which reuses it."""
+    """Everything derived from one model's graphs. Get it from `target_of`, which reuses it.
+
+    Attributes
+    ----------
+    names, shapes, columns
+        The free variables in order, each one's unconstrained shape, and its part of the vector.
+    initial
+        PyMC's initial point, as a flat vector.
+    transforms
+        Each free variable's map to its unconstrained scale, or None.
+    forward
+        Draws of the prior, the deterministics and the observations.
+    """
 
     def __init__(self, model: pm.Model) -> None:
         self.model = model
         self.transforms = dict(model.rvs_to_transforms)
-        self.simulator = Simulator(model)
+        self.forward = ForwardSampler(model)
         self._built: dict[Callable, Any] = {}
         point = make_initial_point_fn(model=model, return_transformed=True)(0)
         values = [point[value.name] for value in model.value_vars]
@@ -61,7 +79,7 @@ class Target:
     def with_transforms(self, transforms: dict) -> "Target":
         """The same model on other unconstrained scales of the same shapes."""
         other = Target.__new__(Target)
-        kept = ("model", "simulator", "initial", "names", "shapes", "columns")
+        kept = ("model", "forward", "initial", "names", "shapes", "columns")
         vars(other).update({name: vars(self)[name] for name in kept})
         other.transforms, other._built = transforms, {}
         return other
@@ -92,26 +110,28 @@ class Target:
         }
 
     def unconstrain(self, draws: Mapping[str, np.ndarray]) -> np.ndarray:
+        """The inverse of `constrain`: flat points, shape (draws, elements)."""
         values = self._unconstrain(*(draws[name] for name in self.names))
         return np.hstack([value.reshape(len(value), -1) for value in values], dtype=float)
 
     def prior_points(self, count: int, rng: np.random.Generator) -> np.ndarray:
-        if self.simulator.prior is None:
+        """Draws of the prior as flat points, shape (count, elements)."""
+        if self.forward.prior is None:
             raise InputError(
                 "this method starts from draws of the prior, and the model has an improper prior "
                 "(such as Flat) or one with no random method; give every variable a proper prior"
             )
-        return self.unconstrain(self.simulator.prior(count, rng))
+        return self.unconstrain(self.forward.prior(count, rng))
 
     @cached_property
-    def prior_outline(self) -> tuple[np.ndarray, np.ndarray]:
-        """A rough centre and width for each element, from the prior where it can be drawn."""
-        if self.simulator.prior is None:
-            return self.initial, np.maximum(np.abs(self.initial) / 10, 1.0)
+    def prior_outline(self) -> Outline:
+        """The prior's outline, from its quartiles if it can be drawn, or else from `initial`."""
+        if self.forward.prior is None:
+            return Outline(self.initial, np.maximum(np.abs(self.initial) / 10, 1.0))
         points = np.nan_to_num(self.prior_points(200, np.random.default_rng(0)))
         low, median, high = np.percentile(points, [25, 50, 75], axis=0)
-        width = (high - low) / 1.35
-        return median, np.where((width > 0) & (width < 1e100), width, 1.0)
+        width = (high - low) / 1.35  # the standard deviation, were it normal
+        return Outline(median, np.where((width > 0) & (width < 1e100), width, 1.0))
 
     @cached_property
     def _constrain(self) -> NumpyFunction:
@@ -139,7 +159,7 @@ def target_of(model: pm.Model) -> Target:
             f"{', '.join(discrete)}: discrete variables cannot be sampled here; "
             "marginalise them, or use pm.sample"
         )
-    key = _fingerprint(model)
+    key = fingerprint(model)
     # The earlier model may have been added to or given new data since.
     if key not in _recent or (_recent[key].model is not model and _changed(key)):
         _recent[key] = Target(model)
@@ -150,39 +170,4 @@ def target_of(model: pm.Model) -> Target:
 
 
 def _changed(key: Hashable) -> bool:
-    return _fingerprint(_recent[key].model) != key
-
-
-def _fingerprint(model: pm.Model) -> tuple:
-    """Equal for two models only if they compute the same things from the same data."""
-    roles = [model.free_RVs, model.observed_RVs, model.deterministics, model.potentials]
-    outputs = [variable for role in roles for variable in role]
-    outputs += [model.rvs_to_values[rv] for rv in model.observed_RVs]
-    for rv in model.free_RVs:
-        if transform := model.rvs_to_transforms[rv]:
-            outputs.append(transform.forward(rv, *rv.owner.inputs))
-    index: dict[Variable, Hashable] = {}
-
-    def identity(variable: Variable) -> Hashable:
-        if variable in index or isinstance(variable.type, RandomType):
-            return index.get(variable)
-        data = variable.data if isinstance(variable, Constant) else variable.get_value()
-        return _contents(data)
-
-    nodes = []
-    for node in toposort(outputs):
-        nodes.append((node.op, *map(identity, node.inputs)))
-        index |= {output: (len(nodes), place) for place, output in enumerate(node.outputs)}
-    return (
-        tuple(nodes),
-        tuple(map(identity, outputs)),
-        tuple(tuple(variable.name for variable in role) for role in roles),
-        tuple(type(model.rvs_to_transforms[rv]) for rv in model.free_RVs),
-        tuple(_contents(model.rvs_to_initial_values.get(rv)) for rv in model.free_RVs),
-    )
-
-
-def _contents(data: Any) -> Hashable:
-    if isinstance(data, np.ndarray | np.generic):
-        return data.dtype.str, data.shape, data.tobytes()
-    return repr(data) if isinstance(data, None | str | int | float | slice) else object()
+    return fingerprint(_recent[key].model) != key

@@ -10,7 +10,7 @@ from thermal_pymc.errors import ConvergenceWarning
 from thermal_pymc.inference.coordinates import specimen_at
 from thermal_pymc.inference.nested.sampler import LEAST_ESS, Nested, Weighted
 from thermal_pymc.inference.population.weights import normalised
-from thermal_pymc.inference.results.assemble import Run, Simulator, assemble
+from thermal_pymc.inference.results.assemble import Run, assemble
 from thermal_pymc.inference.results.provenance import provenance
 from thermal_pymc.inference.results.stack import Result, groups_of
 from thermal_pymc.networks.campaign.network import Campaign
@@ -26,7 +26,7 @@ def sample_nested(campaign: Campaign, seed: int, chains: int, draws: int | None)
         run = _as_run(nested, drawn, chains, rng)
         run.attrs |= provenance(seed) | {"sampling_time": time.perf_counter() - started}
         checks: dict = {"predictive": False, "check_convergence": True, "cores": 1}
-        result = assemble(run, campaign.model, Simulator(campaign.model), rng, **checks)
+        result = assemble(run, campaign.model, rng, **checks)
         if (attrs := groups_of(result)["posterior"].attrs)["converged"] or drawn.ess < ess:
             break
     if not attrs["converged"]:
