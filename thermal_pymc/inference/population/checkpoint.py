@@ -45,6 +45,7 @@ class Checkpoint:
             )
 
     def load(self, chain: int, step: int, count: int) -> list[Outcome] | None:
+        """The outcomes of a step's `count` tasks, or None if it was never finished."""
         try:
             with np.load(self._folder / f"{chain}-{step}.npz") as saved:
                 outcomes: list[Outcome] = [{} for _ in range(count)]
@@ -56,6 +57,7 @@ class Checkpoint:
             return None  # never finished, so it is done again
 
     def save(self, chain: int, step: int, outcomes: list[Outcome]) -> None:
+        """Write under another name and then rename, so that a kill leaves no half of a step."""
         arrays: dict[str, Any] = {
             f"{index}_{name}": values
             for index, outcome in enumerate(outcomes)
@@ -68,6 +70,7 @@ class Checkpoint:
 
 
 def saved_seed(folder: str | PathLike[str]) -> int | None:
+    """The seed of the run that began this checkpoint, or None if none has."""
     return (_saved_identity(Path(folder)) or {}).get("random_seed")
 
 
@@ -80,7 +83,8 @@ def model_digest(target: Target, density: Density) -> str:
         if isinstance(variable, Constant) and isinstance(variable.data, np.ndarray | np.generic):
             digest.update(variable.data.tobytes())
     points = target.prior_points(32, np.random.default_rng(0)).T.copy()
-    digest.update(repr(target.labels).encode() + density(points)[0].table.tobytes())
+    members, _ = density(points)
+    digest.update(repr(target.labels).encode() + members.table.tobytes())
     return digest.hexdigest()
 
 

@@ -9,8 +9,9 @@ from thermal_pymc.inference.population.breeder import Breeder, Steps
 from thermal_pymc.inference.population.lineage import Generation, Lineage
 from thermal_pymc.inference.population.mixture import Mixture, Normal
 from thermal_pymc.inference.population.weights import (
-    Evidence,
+    effective_size,
     largest_step,
+    mean_weight,
     normalised,
     r_statistic,
 )
@@ -25,21 +26,26 @@ _MOST_PROPOSALS = 400_000
 def iterate(
     breeder: Breeder, size: int, freedom: float, draws: int, advance: Advance
 ) -> Steps[Lineage]:
+    """Refit the proposal q to its own weighted draws until R settles, and resample `draws`.
+
+    The weights are prior × likelihood / q, and their mean is the evidence.
+    """
     members, _ = yield from breeder.founders(size)
     log_weights, history, r = members.log_likelihood, [], np.inf
     for _ in range(_MOST_ITERATIONS):
-        before, r = r, r_statistic(log_weights)
+        r_before, r = r, r_statistic(log_weights)
         # Weights too uneven to fit a covariance to are flattened, which inflates the likelihood.
         possible = np.isfinite(log_weights)
         power = largest_step(log_weights[possible], 1.0, 10.0)
         weights, _ = normalised(power * log_weights)
-        history.append(Generation(1 / power, r, 1 / (weights @ weights), np.nan))
+        history.append(Generation(1 / power, r, effective_size(weights), np.nan))
         proposal = Mixture([Normal.of(members.points, weights)], np.ones(1), freedom)
-        if r < _LARGEST_R and abs(r - before) < _R_TOLERANCE * r:
+        if r < _LARGEST_R and abs(r - r_before) < _R_TOLERANCE * r:
             break
         members = yield from breeder.evaluate(proposal.draw(size, breeder.rng))
         log_weights = members.log_density(1.0) - proposal.log_density(members.points)
 
+    # It takes R weighted draws to be worth one independent draw.
     count = max(int(min(draws * r, max(_MOST_PROPOSALS, 2 * draws))), size)
     members = yield from breeder.evaluate(proposal.draw(count, breeder.rng))
     log_weights = members.log_density(1.0) - proposal.log_density(members.points)
@@ -51,5 +57,5 @@ def iterate(
     failure = ""
     if r > _LARGEST_R or weights.max() > 0.01:
         failure = f"one proposal does not fit this posterior (R = {r:.0f}); use iisga"
-    evidence = Evidence(log_evidence, (r - 1) / count)
+    evidence = mean_weight(log_evidence, r, count)
     return Lineage(members.points.T, members.log_density(1.0), evidence, history, failure)

@@ -5,26 +5,36 @@ from typing import NamedTuple
 
 import numpy as np
 
-from thermal_pymc.inference.population.weights import Evidence
+from thermal_pymc.inference.estimate import Estimate
 
 
 class Generation(NamedTuple):
-    """`R` is N / ESS for weights that would go straight to the posterior, and `ess` is that of
-    the weights that selected this generation."""
+    """One generation's statistics, under their names in the result's `sample_stats`."""
 
-    inflation: float
-    R: float
-    ess: float
-    acceptance: float
+    inflation: float  # 1 / β
+    R: float  # N / ESS, for weights that would have gone straight to the posterior
+    ess: float  # of the weights that selected this generation
+    acceptance: float  # of its first move, or NaN for a method that tests none
 
 
 @dataclass
 class Lineage:
-    """`points` are equally weighted draws × dimensions. `failure` says why they cannot be
-    trusted, if they cannot."""
+    """One chain's draws, and how it came by them.
+
+    Attributes
+    ----------
+    points, log_density
+        Equally weighted draws, shape (draws, dimensions), and the log posterior at each.
+    evidence
+        The marginal likelihood.
+    history
+        Every generation, in order.
+    failure
+        Why the draws cannot be trusted, or nothing if they can.
+    """
 
     points: np.ndarray
     log_density: np.ndarray
-    evidence: Evidence
+    evidence: Estimate
     history: list[Generation]
     failure: str = ""

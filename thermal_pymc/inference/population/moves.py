@@ -1,22 +1,32 @@
-"""Crossovers. Each proposes a new point for every member, which a Metropolis test then accepts."""
+"""Crossovers. Each proposes a new point for every member, which a Metropolis test then accepts.
+
+In the equations π is the inflated posterior, x is a member's point and x′ its proposal, and z is x
+in the coordinates that make a fitted normal standard. A proposal is accepted with probability
+min(1, ratio). Arrays of points have shape (dimensions, members).
+"""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from thermal_pymc.inference.population.members import Members
 from thermal_pymc.inference.population.mixture import Mixture, Normal
 
+# A function from points, and whether gradients are wanted, to the members there.
 Evaluate = Callable[[np.ndarray, bool], Members]
-Proposal = tuple[Members, np.ndarray]  # the new members, and the log acceptance ratio
+
+
+class Proposal(NamedTuple):
+    members: Members
+    log_ratio: np.ndarray  # the logarithm of each member's acceptance ratio
 
 
 class Move(Protocol):
     @property
     def cost(self) -> float:
-        """In evaluations of the likelihood without its gradient."""
+        """The time for one proposal, in evaluations of the likelihood without its gradient."""
 
     def propose(
         self, evaluate: Evaluate, members: Members, beta: float, rng: np.random.Generator
@@ -25,7 +35,12 @@ class Move(Protocol):
 
 @dataclass(frozen=True)
 class Importance:
-    """Fresh draws from an approximation, accepted by the ratio of their importance weights."""
+    """Fresh draws from an approximation q, accepted by the ratio of their importance weights.
+
+        x′ ~ q,    ratio = (π(x′) / q(x′)) / (π(x) / q(x))
+
+    This is the independence sampler (Tierney, Annals of Statistics 22, 1994).
+    """
 
     mixture: Mixture
     cost = 1.5
@@ -37,12 +52,17 @@ class Importance:
         after, before = (
             m.log_density(beta) - self.mixture.log_density(m.points) for m in (new, members)
         )
-        return new, after - before
+        return Proposal(new, after - before)
 
 
 @dataclass(frozen=True)
 class Blend:
-    """Each member crossed with a normal draw, by `angle` (Cotter et al., Stat. Sci. 28, 2013)."""
+    """Each member crossed with a normal draw, by `angle` (Cotter et al., Stat. Sci. 28, 2013).
+
+        z′ = z cos θ + ξ sin θ,    ξ ~ N(0, I),    ratio = (π(x′) / φ(z′)) / (π(x) / φ(z))
+
+    The move leaves the standard normal φ unchanged, so only π's departure from it is tested.
+    """
 
     normal: Normal
     angle: float
@@ -56,14 +76,16 @@ class Blend:
         end = np.cos(angles) * start + np.sin(angles) * rng.standard_normal(start.shape)
         new = evaluate(self.normal.colour(end), False)
         change = new.log_density(beta) - members.log_density(beta)
-        return new, change + 0.5 * (end * end - start * start).sum(0)
+        return Proposal(new, change + 0.5 * (end * end - start * start).sum(0))
 
 
 @dataclass(frozen=True)
 class Differential:
     """A step along the difference of two `partners` (ter Braak, Stat. Comput. 16, 2006).
 
-    One step in ten is the whole difference, which carries a member from one mode to another.
+        x′ = x + γ (a − b),    ratio = π(x′) / π(x)
+
+    γ is about `scale`. One step in ten has γ = 1, which carries a member from one mode to another.
     """
 
     partners: np.ndarray
@@ -75,17 +97,23 @@ class Differential:
     ) -> Proposal:
         count = len(members)
         first, second = rng.integers(self.partners.shape[1], size=(2, count))
-        sizes = np.where(rng.random(count) < 0.1, 1.0, self.scale * rng.lognormal(0, 0.4, count))
+        is_whole = rng.random(count) < 0.1
+        sizes = np.where(is_whole, 1.0, self.scale * rng.lognormal(0, 0.4, count))
         step = sizes * (self.partners.take(first, axis=1) - self.partners.take(second, axis=1))
         new = evaluate(members.points + step, False)
-        return new, new.log_density(beta) - members.log_density(beta)
+        return Proposal(new, new.log_density(beta) - members.log_density(beta))
 
 
 @dataclass(frozen=True)
 class Hamiltonian:
     """`Blend` in `steps` turns, with the gradient correcting for the normal's error between them.
 
-    This is split Hamiltonian Monte Carlo (Shahbaba et al., Stat. Comput. 24, 2014).
+    This is split Hamiltonian Monte Carlo (Shahbaba et al., Stat. Comput. 24, 2014). With a momentum
+    p ~ N(0, I), and the force F(z) = ∇ log π + z that the normal leaves out, each step is
+
+        p += θ F(z) / 2;    (z, p) = (z cos θ + p sin θ, p cos θ − z sin θ);    p += θ F(z) / 2
+
+    and the ratio is that of π(x) · exp(−|p|² / 2), at the end over the start.
     """
 
     normal: Normal
@@ -101,11 +129,15 @@ class Hamiltonian:
     ) -> Proposal:
         for new, log_ratio in self.trajectory(evaluate, members, beta, rng):  # noqa: B007
             pass
-        return new, log_ratio()
+        return Proposal(new, log_ratio())
 
     def trajectory(
         self, evaluate: Evaluate, members: Members, beta: float, rng: np.random.Generator
     ) -> Iterator[tuple[Members, Callable[[], np.ndarray]]]:
+        """The members after each step, and a function for their log ratio until the next step.
+
+        It is a function because most callers need it only at the end.
+        """
         count, factor = len(members), self.normal.factor
         angles = self.angle * rng.uniform(0.75, 1.25, count)
         if self.steps > 1:

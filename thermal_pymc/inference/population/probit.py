@@ -14,7 +14,10 @@ from thermal_pymc.tensors.graphs import NumpyFunction
 
 
 class Probit(Transform):
-    """Keeps every move inside the bounds, with lighter tails than PyMC's logit."""
+    """Keeps every move inside the bounds, with lighter tails than PyMC's logit.
+
+    x = lower + (upper − lower) · Φ(u), where u is the unconstrained value.
+    """
 
     name = "probit"
     ndim_supp = 0

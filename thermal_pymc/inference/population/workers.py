@@ -33,7 +33,9 @@ class LocalWorkers:
 
     def __init__(self, density: Density, cores: int, stack: ExitStack) -> None:
         self._density, self._cores, self._stack = density, cores, stack
+        # The time and the cost of the tasks run here, whose ratio predicts the next one's time.
         self._seconds = self._cost = 0.0
+        # One task for each process, which is done when that process is ready for work.
         self._greetings: list[Future] = []
         self._sent: WeakSet[Future] = WeakSet()
         stack.callback(lambda: [future.cancel() for future in self._sent])
