@@ -35,12 +35,14 @@ def compare_draws(
         table[f"{moment}_z"] = (a[moment] - b[moment]) / table[f"{moment}_mcse"]
     first_ok, second_ok = (convergence_table(p, names).converged for p in posteriors)
     table["converged"] = first_ok & second_ok
+    # Each row has two tests of two tails each, and all of them share the chance of a false alarm.
     limit = norm.isf(_FALSE_ALARMS / (4 * len(table)))
     agree = (table.mean_z.abs() < limit) & (table.sd_z.abs() < limit)
     return table.assign(agree=agree.astype("boolean").where(table.converged))
 
 
 def _moments(draws: np.ndarray) -> dict[str, float]:
+    """The mean and sd with their errors. The sd's follows from d sd = d variance / (2 sd)."""
     sd = draws.std()
     return {
         "mean": draws.mean(),

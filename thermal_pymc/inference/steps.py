@@ -18,9 +18,39 @@ def metropolis_steps(
 ) -> list[BlockedStep]:
     """One `pm.Metropolis` step per node, tuned to accept half its moves, for `pm.sample(step=)`.
 
-    A short compiled pilot run, seeded by `random_seed`, sets the scales, and they then stay fixed.
-    With `update_biases=False`, variables named `bias_…` are redrawn from their priors before each
-    sweep, as in SAND2005-5980. That chain does not sample the posterior.
+    A short compiled pilot run sets the scales, and they then stay fixed. `sample` runs the same
+    schedule far more quickly; use these steps to mix it with PyMC's own.
+
+    Parameters
+    ----------
+    model : pm.Model, optional
+        By default, the model of the enclosing `with` block.
+    update_biases : bool, default True
+        If false, variables named `bias_…` are redrawn from their priors before each sweep, as in
+        SAND2005-5980. That chain does not sample the posterior.
+    random_seed : int or numpy.random.Generator, default 0
+        The seed of the pilot run. `pm.sample` seeds the steps themselves.
+
+    Returns
+    -------
+    list of PyMC step methods
+        One for each free variable, with any that are redrawn first.
+
+    Examples
+    --------
+    >>> import pymc as pm
+    >>> import thermal_pymc as tp
+    >>> with pm.Model() as model:
+    ...     flux = pm.Normal("flux", 0, 3)
+    ...     reading = pm.Normal("reading", flux, 4, observed=5.0)
+    ...     steps = tp.metropolis_steps()
+    >>> [variable.name for step in steps for variable in step.vars]
+    ['flux']
+    >>> idata = pm.sample(
+    ...     200, tune=0, chains=1, step=steps, model=model, random_seed=1, quiet=True
+    ... )
+    >>> idata.posterior["flux"].shape
+    (1, 200)
     """
     model = pm.modelcontext(model)
     target = target_of(model)
@@ -64,8 +94,8 @@ class PriorRedraw(BlockedStep):
         self.rng = np.random.default_rng()
         rv = model.values_to_rvs[vars[0]]
         transform = model.rvs_to_transforms[rv]
-        value = (transform.forward(rv, *rv.owner.inputs) if transform else rv).copy(vars[0].name)
-        self._draw = ForwardDraws([value])
+        unconstrained = transform.forward(rv, *rv.owner.inputs) if transform else rv
+        self._draw = ForwardDraws([unconstrained.copy(vars[0].name)])
 
     def step(self, point: dict) -> tuple[dict, list[dict]]:
         drawn = {name: values[0, ...] for name, values in self._draw(1, self.rng).items()}

@@ -16,10 +16,39 @@ MIN_ESS = 400
 
 
 def diagnose(idata: Result, var_names: Sequence[str] | None = None) -> pd.DataFrame:
-    """R-hat, bulk ESS, the largest Geweke z over chains, and `converged`, for each scalar.
+    """Check whether each scalar in a posterior has converged.
 
-    Converged means R-hat under 1.01 and ESS of at least 400. A single chain is compared with
-    itself, half against half. Geweke's z compares a chain's first tenth with its last half.
+    Parameters
+    ----------
+    idata : ArviZ result
+        From `sample`, `pm.sample` or any other sampler.
+    var_names : sequence of str, optional
+        The variables to check, by default all.
+
+    Returns
+    -------
+    pandas.DataFrame
+        A row for each scalar, named as in `az.summary`, with these columns:
+
+        - `r_hat`: the rank-normalised R-hat. A single chain is compared half against half.
+        - `ess`: the bulk effective sample size.
+        - `geweke_z`: the gap between the means of a chain's first tenth and last half, in standard
+          errors, for the chain where it is largest. It is NaN under 80 draws.
+        - `converged`: whether R-hat is under 1.01 and the ESS at least 400.
+
+    Examples
+    --------
+    >>> import pymc as pm
+    >>> import thermal_pymc as tp
+    >>> with pm.Model() as model:
+    ...     flux = pm.Normal("flux", 0, 3)
+    ...     reading = pm.Normal("reading", flux, 4, observed=5.0)
+    >>> idata = tp.sample(model, "iisga", random_seed=1, progressbar=False)
+    >>> table = tp.diagnose(idata)
+    >>> list(table.columns)
+    ['r_hat', 'ess', 'geweke_z', 'converged']
+    >>> bool(table.converged["flux"])
+    True
     """
     posterior = groups_of(idata)["posterior"]
     table = convergence_table(posterior, var_names)
@@ -31,6 +60,7 @@ def diagnose(idata: Result, var_names: Sequence[str] | None = None) -> pd.DataFr
 def convergence_table(
     posterior: xr.Dataset, var_names: Sequence[str] | None, cores: int = 1
 ) -> pd.DataFrame:
+    """`diagnose` without Geweke's z, for a posterior group."""
     named = dict(scalars(posterior, var_names))
     # Sorting dominates long runs, and releases the interpreter's lock.
     is_long = posterior.sizes["chain"] * posterior.sizes["draw"] > 500_000
@@ -55,7 +85,9 @@ def scalars(
     group: xr.Dataset, var_names: Sequence[str] | None = None
 ) -> Iterator[tuple[str, np.ndarray]]:
     """Each scalar's label and its draws, as chains × draws."""
-    for name in [var_names] if isinstance(var_names, str) else var_names or group.data_vars:
+    if isinstance(var_names, str):
+        var_names = [var_names]
+    for name in var_names or group.data_vars:
         if name not in group.data_vars:
             raise InputError(f"there is no variable {name!r}; {suggestion(name, group.data_vars)}")
         variable = group[name].transpose("chain", "draw", ...)
@@ -76,12 +108,14 @@ def _rhat_and_ess(draws: np.ndarray) -> tuple[float, float]:
     if draws.shape[1] < 8 or np.isnan(draws).any():
         return np.nan, np.nan
     if len(draws) == 1:
+        # One chain becomes two halves, less its first draw if it has an odd number.
         draws = draws[0, draws.size % 2 :].reshape(2, -1)
     with np.errstate(all="ignore"):
         return float(az.rhat(draws)), float(az.ess(draws))
 
 
 def _geweke(draws: np.ndarray) -> float:
+    """The largest of the chains' (early mean − late mean) / its standard error."""
     length = draws.shape[1]
     if length < 80:
         return np.nan
