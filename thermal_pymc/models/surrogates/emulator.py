@@ -15,6 +15,7 @@ from thermal_pymc.data.outputs import Layout
 from thermal_pymc.data.runs import as_inputs
 from thermal_pymc.errors import InputError, suggestion
 from thermal_pymc.models.priors import Prior
+from thermal_pymc.models.surrogates.scaling import InputScaling
 from thermal_pymc.tensors.graphs import NumpyFunction
 
 _BATCH_VALUES = 2**21
@@ -38,15 +39,10 @@ class Emulator(ABC):
     def input_names(self) -> list[str]:
         return list(self.design.columns)
 
-    @cached_property
+    @property
     def ranges(self) -> pd.DataFrame:
         """Each input's `lower` and `upper`, half a run's spacing beyond the outermost runs."""
-        least, most = self.design.min(), self.design.max()
-        margin = (most - least) / (2 * len(self.design))
-        # An input that was always positive, or always negative, stays so.
-        lower = (least - margin).where((least < 0) | (least > margin), least)
-        upper = (most + margin).where((most > 0) | (-most > margin), most)
-        return pd.DataFrame({"lower": lower, "upper": upper})
+        return self._scaling.ranges
 
     @property
     def priors(self) -> dict[str, Prior]:
@@ -61,26 +57,14 @@ class Emulator(ABC):
         """How much each sensor differs between runs."""
         return sensor_spreads(self.layout, self.envelope)
 
-    @cached_property
+    @property
     def logarithmic(self) -> np.ndarray:
         """Which inputs the runs spread by their logarithm, so that most crowd the lower end."""
-        least, median, most = self.design.quantile([0, 0.5, 1]).to_numpy()
-        is_wide = (least > 0) & (most > 30 * least)
-        with np.errstate(all="ignore"):
-            plain = (median - least) / (most - least)
-            logged = np.log(median / least) / np.log(most / least)
-        return is_wide & (plain < 0.2) & (abs(logged - 0.5) < 0.2)
+        return self._scaling.logarithmic
 
     def scaled(self, points: Any, library: Any = pt) -> Any:
         """Inputs mapped to ±1 over their ranges. `library` is NumPy for arrays."""
-        lower, upper = self._warped(self.ranges.to_numpy().T, np)
-        return (self._warped(points, library) - (lower + upper) / 2) * (2 / (upper - lower))
-
-    def _warped(self, points: Any, library: Any) -> Any:
-        if not self.logarithmic.any():
-            return points
-        logs = library.log(library.maximum(points, 1e-300))
-        return library.where(self.logarithmic, logs, points)
+        return self._scaling.apply(points, library)
 
     def points(self, inputs: Any) -> np.ndarray:
         """Points × inputs from a DataFrame, a mapping of names, or an array in column order."""
@@ -116,6 +100,10 @@ class Emulator(ABC):
         size = max(_BATCH_VALUES // max(len(self.layout.kept), 1024), 1)
         parts = [function(points[start : start + size]) for start in range(0, len(points), size)]
         return [np.concatenate(column) for column in zip(*parts, strict=True)]
+
+    @cached_property
+    def _scaling(self) -> InputScaling:
+        return InputScaling.of(self.design)
 
     @cached_property
     def _stacked(self) -> NumpyFunction:

@@ -1,52 +1,79 @@
 """Principal components of the runs' outputs, and how well they rebuild runs they have not seen."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from sklearn.utils.extmath import randomized_svd
 
+from thermal_pymc.models.surrogates.folds import Folds
+
 MOST_COMPONENTS = 30
-_KEPT_RESIDUALS = 64
+# With more groups of runs than this, one fold measures the truncation well enough.
+_MANY_GROUPS = 200
+
+
+class _HeldOut(NamedTuple):
+    """One fold's runs, and the directions that were found without them."""
+
+    rows: np.ndarray
+    outputs: np.ndarray  # held-out runs × outputs, less the training runs' mean
+    basis: np.ndarray  # components × outputs
 
 
 @dataclass(frozen=True)
 class Directions:
-    """`basis` is components × outputs. `truncation[k]` is the mean squared error of held-out runs
-    rebuilt from k components, summed over outputs."""
+    """The leading principal directions, and the folds that test them."""
 
-    basis: np.ndarray
+    basis: np.ndarray  # components × outputs, with orthonormal rows
+    # Entry k is the mean squared error of held-out runs rebuilt from k components, summed over
+    # the outputs.
     truncation: np.ndarray
-    _held_out: list[tuple[np.ndarray, np.ndarray]]
+    _held_out: list[_HeldOut]
 
-    def residuals(self, count: int) -> tuple[np.ndarray, np.ndarray]:
-        """What `count` components miss of held-out runs: each output's variance, and examples."""
-        missed = np.vstack([rows - rows @ b[:count].T @ b[:count] for rows, b in self._held_out])
-        return np.mean(missed**2, axis=0), missed[:_KEPT_RESIDUALS].copy()
+    def residuals(self, count: int) -> np.ndarray:
+        """What `count` components miss of the leading runs when held out, as runs × outputs."""
+        missed = np.empty((sum(len(fold.rows) for fold in self._held_out), self.basis.shape[1]))
+        for fold in self._held_out:
+            basis = fold.basis[:count]
+            missed[fold.rows] = fold.outputs - fold.outputs @ basis.T @ basis
+        return missed
 
 
-def principal_directions(centred: np.ndarray, most: int) -> Directions:
-    """`centred` is runs × outputs, in random order."""
-    runs = len(centred)
-    # Ten folds of a few runs, or one fold of many.
-    size = min(runs // 5, 200) if runs > 200 else -(-runs // 10)
+def principal_directions(centred: np.ndarray, folds: Folds, most: int) -> Directions:
+    """Up to `most` directions of `centred`, which is runs × outputs."""
+    if folds.group_count > _MANY_GROUPS:
+        splits = folds.splits(1, min(folds.group_count // 5, _MANY_GROUPS))
+    else:
+        splits = folds.splits(10, folds.checked)
     held_out = []
-    for start in range(0, size if runs > 200 else runs, size):
-        rest = centred[size:] if start == 0 else np.delete(centred, slice(start, start + size), 0)
-        rows = centred[start : start + size]
-        shift = rest.mean(0) if runs <= 200 else 0.0
-        held_out.append((rows - shift, _leading(rest - shift if runs <= 200 else rest, most)))
-    basis = _leading(centred, most)[: min(len(b) for _, b in held_out)]
-    total = sum(np.square(rows).sum() for rows, _ in held_out)
-    gains = sum(np.square(rows @ b[: len(basis)].T).sum(0) for rows, b in held_out)
-    count = sum(len(rows) for rows, _ in held_out)
-    return Directions(basis, np.maximum(total - np.r_[0, np.cumsum(gains)], 0) / count, held_out)
+    for split in splits:
+        training = centred[split.training]
+        mean = training.mean(0)
+        training -= mean
+        held_out.append(
+            _HeldOut(split.held_out, centred[split.held_out] - mean, _leading(training, most))
+        )
+    count = max(min(len(fold.basis) for fold in held_out), 1)
+    basis = _leading(centred, most)[:count]
+
+    # The directions are orthonormal, so each lowers a run's squared error by its score squared.
+    weights = folds.weights(sum(len(fold.rows) for fold in held_out))
+    total, gains = 0.0, np.zeros(len(basis) + 1)
+    for fold in held_out:
+        scores = fold.outputs @ fold.basis[: len(basis)].T
+        total += weights[fold.rows] @ np.square(fold.outputs).sum(1)
+        gains[1 : scores.shape[1] + 1] += weights[fold.rows] @ scores**2
+    return Directions(basis, np.maximum(total - np.cumsum(gains), 0), held_out)
 
 
 def _leading(matrix: np.ndarray, most: int) -> np.ndarray:
+    """Up to `most` right singular vectors, as rows, without those that are only rounding."""
     if min(matrix.shape) <= 300:
         _, sizes, basis = np.linalg.svd(matrix, full_matrices=False)
     else:
         _, sizes, basis = randomized_svd(matrix, most, n_iter=3, random_state=0)
     basis = basis[:most][sizes[:most] > 1e-9 * sizes[0]]
+    # A singular vector's sign is arbitrary, so make its largest entry positive.
     largest = np.abs(basis).argmax(1)
     return basis * np.sign(basis[np.arange(len(basis)), largest])[:, None]

@@ -7,30 +7,34 @@ import numpy as np
 import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
+from thermal_pymc.models.surrogates.folds import Folds
 from thermal_pymc.tensors.graphs import NumpyFunction
 
-# One component's fitted numbers, or every component's stacked along a new first axis.
+# One component's fitted numbers, or every component's stacked along a new first axis. The names
+# are those in a saved surrogate.
 Arrays = dict[str, np.ndarray]
 
 
 @dataclass(frozen=True)
 class Fit:
-    """`errors` are those of the first runs when each is held out, and `variances` are in
-    proportion to what the regressor expected of them."""
+    """One component's regressor, and how it did on the first `Folds.checked` runs."""
 
     arrays: Arrays
-    errors: np.ndarray
-    variances: np.ndarray
+    errors: np.ndarray  # each run's score, less its prediction when its group is held out
+    variances: np.ndarray  # what `Regressor.variance` expected of each of those errors
 
 
 class Regressor(ABC):
-    """`x` holds the runs' inputs, as runs × inputs, in random order."""
+    """Predicts a component's score `z`, which has mean 0 and variance 1 over the runs.
 
-    folds = 5
+    `x` is runs × inputs. Only fitting needs `folds`, and without it each run is its own group.
+    """
 
-    def __init__(self, x: np.ndarray) -> None:
+    fold_count = 5
+
+    def __init__(self, x: np.ndarray, folds: Folds | None = None) -> None:
         self.x = x
-        self.checked = min(len(x), 1000)
+        self.folds = folds or Folds(np.arange(len(x)))
 
     @abstractmethod
     def train(self, rows: np.ndarray, z: np.ndarray, like: Arrays | None) -> Arrays:
@@ -38,24 +42,27 @@ class Regressor(ABC):
 
     @abstractmethod
     def mean(self, arrays: Arrays, points: TensorVariable) -> TensorVariable:
-        """Points × components."""
+        """Points × components, from points × inputs and every component's stacked `arrays`."""
 
     def variance(self, arrays: Arrays, points: TensorVariable) -> TensorVariable:
         """In proportion to the squared error, as points × components or broadcastable to it."""
         return pt.ones((1, 1))
 
     def fit(self, z: np.ndarray) -> Fit:
-        everything = np.arange(len(z))
-        arrays = self.train(everything, z, None)
-        errors, variances = np.empty((2, self.checked))
-        folds = 1 if len(z) >= 5 * self.checked else min(self.folds, len(z))
-        for held in np.array_split(np.arange(self.checked), folds):
-            part = self.train(np.delete(everything, held), z, arrays)
-            mean, variances[held] = self.at(part, self.x[held])
+        """Train on all the runs, and again without each fold to measure the error."""
+        arrays = self.train(np.arange(len(z)), z, None)
+        checked = self.folds.checked
+        is_one_fold_enough = self.folds.group_count >= 5 * checked
+        errors, variances = np.empty((2, checked))
+        for training, held in self.folds.splits(
+            1 if is_one_fold_enough else self.fold_count, checked
+        ):
+            mean, variances[held] = self.at(self.train(training, z, arrays), self.x[held])
             errors[held] = z[held] - mean
         return Fit(arrays, errors, variances)
 
     def at(self, arrays: Arrays, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """One component's `mean` and `variance` at the rows of `x`."""
         points, stack = pt.dmatrix(), stacked([arrays])
         graphs = [self.mean(stack, points), self.variance(stack, points)]
         mean, variance = NumpyFunction([points], graphs)(x)

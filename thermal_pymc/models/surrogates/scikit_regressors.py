@@ -42,7 +42,9 @@ class PolynomialChaos(Regressor):
         most = max(min(design.shape[1], len(rows) // 3, 150), 2)
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", RuntimeWarning)  # it stops early on an exact fit
-            model = OrthogonalMatchingPursuitCV(max_iter=min(most, design.shape[1]), cv=4)
+            model = OrthogonalMatchingPursuitCV(
+                max_iter=min(most, design.shape[1]), cv=self.folds.among(rows).splits(4)
+            )
             model.fit(design, z[rows])
         return {"coefficients": np.append(model.intercept_, model.coef_)}
 
@@ -76,7 +78,11 @@ class SupportVectors(Regressor):
             if like is None:
                 grid = {"C": [3, 30, 300], "gamma": np.array([0.1, 0.3, 1, 3]) / self.x.shape[1]}
                 search = GridSearchCV(
-                    model, grid, scoring="neg_mean_squared_error", cv=3, refit=False
+                    model,
+                    grid,
+                    scoring="neg_mean_squared_error",
+                    cv=self.folds.among(rows[:300]).splits(3),
+                    refit=False,
                 )
                 settings = search.fit(self.x[:300], z[:300]).best_params_
             else:
@@ -96,7 +102,7 @@ class SupportVectors(Regressor):
 class NeuralNetwork(Regressor):
     """One hidden layer of tanh units."""
 
-    folds = 4
+    fold_count = 4
 
     def train(self, rows: np.ndarray, z: np.ndarray, like: Arrays | None) -> Arrays:
         model = MLPRegressor(
