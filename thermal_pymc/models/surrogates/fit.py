@@ -80,12 +80,11 @@ def fit_surrogate(
     if components is not None and components < 1:
         raise InputError(f"components must be at least 1, not {components}")
     runs = training_runs(as_inputs(inputs), *stack(outputs))
+    directions = principal_directions(runs.standardised, runs.folds, components or MOST_COMPONENTS)
+    scores = runs.standardised @ directions.basis.T  # runs × components
+    regressor = make_regressor(runs.x, runs.folds)
     # Threads speed up only the largest factorisations, and slow the small ones badly.
     with one_blas_thread() if len(runs.x) < 3000 else nullcontext():
-        most = components or MOST_COMPONENTS
-        directions = principal_directions(runs.standardised, runs.folds, most)
-        scores = runs.standardised @ directions.basis.T  # runs × components
-        regressor = make_regressor(runs.x, runs.folds)
         fits = _fit_components(regressor, scores, directions, components, progressbar)
         return _assembled(kind, runs, directions, scores.std(0)[: len(fits)], fits)
 
@@ -125,12 +124,18 @@ def _assembled(
     x, weights = runs.x[:checked], runs.folds.weights(checked)
     errors = np.transpose([fit.errors for fit in fits])  # checked runs × components
     variances = np.transpose([fit.variances for fit in fits])
-    error_model = fit_error_model(x, errors, variances, weights)
+    residuals = directions.residuals(count)  # leading runs × outputs
+    # Most held-out runs of a crowded design have others close by. They cannot show that the error
+    # in its empty parts is smaller than a Gaussian process itself expects.
+    has_own_variance = "whitener" in fits[0].arrays
+    least_scale = 1.0 if has_own_variance and runs.folds.is_crowded else 0.0
+    error_model = fit_error_model(
+        x, errors / np.sqrt(variances), np.sum(residuals**2, axis=1), runs.folds, least_scale
+    )
     factors = error_model.factor(x)
 
-    # `Surrogate.latent` multiplies the truncation's variance by the factor, so divide by its mean.
-    residuals = directions.residuals(count)
-    truncation = fit_truncation(residuals / np.sqrt(weights @ factors), runs.folds)
+    # `Surrogate.latent` multiplies the truncation's variance by the factor, so take that out.
+    truncation = fit_truncation(residuals / np.sqrt(factors[: len(residuals), None]), runs.folds)
     basis = sizes[:, None] * directions.basis[:count] * runs.scales
 
     # Entry k of each curve is the held-out squared error with k components, over that with none.

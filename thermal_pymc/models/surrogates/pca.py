@@ -9,8 +9,8 @@ from sklearn.utils.extmath import randomized_svd
 from thermal_pymc.models.surrogates.folds import Folds
 
 MOST_COMPONENTS = 30
-# With more groups of runs than this, one fold measures the truncation well enough.
-_MANY_GROUPS = 200
+# A table of more numbers than this is slow to decompose, so it gets one fold, of at most 200 runs.
+_LARGE_TABLE = 2_000_000
 
 
 class _HeldOut(NamedTuple):
@@ -42,8 +42,8 @@ class Directions:
 
 def principal_directions(centred: np.ndarray, folds: Folds, most: int) -> Directions:
     """Up to `most` directions of `centred`, which is runs × outputs."""
-    if folds.group_count > _MANY_GROUPS:
-        splits = folds.splits(1, min(folds.group_count // 5, _MANY_GROUPS))
+    if folds.group_count > 200 and centred.size > _LARGE_TABLE:
+        splits = folds.splits(1, min(folds.group_count // 5, 200))
     else:
         splits = folds.splits(10, folds.checked)
     held_out = []

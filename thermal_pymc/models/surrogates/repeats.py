@@ -1,7 +1,7 @@
 """Runs that repeat one another: copies, replicates and close neighbours.
 
 - A *copy* has nearly an earlier run's inputs, and outputs that differ by no more than rounding or
-  that small step explains. It says nothing new, and is left out.
+  a tiny step explains. It says nothing new, and is left out.
 - A *replicate* has an earlier run's inputs but other outputs. It shows the simulator's scatter.
 - *Neighbours* are much closer to each other than a new point is to any run. They are all fitted,
   but held out together.
@@ -15,13 +15,14 @@ from scipy.stats import qmc
 
 # Distances between runs, as shares of the usual distance from a new point to its nearest run.
 _REPLICATE_RADIUS = 0.001
+_TINY_STEP = 0.02
 _COPY_RADIUS = 0.1
 _NEIGHBOUR_RADIUS = 0.5
-# Runs along a line leave most of the box empty, so a copy's distance also has a fixed limit.
-_WIDEST_COPY = 0.02
+# Runs along a line leave most of the box empty, so for copies that distance has a limit.
+_WIDEST_GAP = 0.25
 # A file that keeps six significant digits changes a number by at most this share of it.
 _ROUNDING = 5e-6
-# A short step may change the outputs this many times faster than the steps to the runs around it.
+# A tiny step may change the outputs this many times faster than the steps to the runs around it.
 _STEEPEST = 10
 # An input has no effect if it changes the outputs by less than this share of their spread.
 _NO_EFFECT = 1e-3
@@ -30,7 +31,8 @@ _FEWEST_GROUPS = 4
 
 def find_copies(x: np.ndarray, outputs: np.ndarray, scales: np.ndarray) -> np.ndarray:
     """Whether each run is a copy of an earlier one. `scales` has each output's usual size."""
-    sites = _gather(x, min(_COPY_RADIUS * _usual_gap(x), _WIDEST_COPY))
+    gap = min(_usual_gap(x), _WIDEST_GAP)
+    sites = _gather(x, _COPY_RADIUS * gap)
     firsts, sizes = np.unique(sites, return_counts=True)
     tree = KDTree(x[firsts])
     is_copy = np.zeros(len(x), bool)
@@ -46,7 +48,8 @@ def find_copies(x: np.ndarray, outputs: np.ndarray, scales: np.ndarray) -> np.nd
             differences = abs(outputs[originals] - outputs[run])
             beyond_rounding = np.maximum(differences - _ROUNDING * abs(outputs[run]), 0)
             changes = np.linalg.norm(beyond_rounding / scales, axis=1)
-            is_copy[run] = np.any(changes <= _STEEPEST * slope * steps)
+            explained = np.where(steps <= _TINY_STEP * gap, _STEEPEST * slope * steps, 0.0)
+            is_copy[run] = np.any(changes <= explained)
             if not is_copy[run]:
                 originals.append(run)
     return is_copy

@@ -45,21 +45,21 @@ def training_runs(inputs: pd.DataFrame, outputs: np.ndarray, layout: Layout) -> 
     if len(inputs) > MOST_RUNS:
         raise InputError(f"{len(inputs)} runs are more than the {MOST_RUNS} allowed; pass a subset")
     is_whole, layout = _finite_part(outputs, layout)
-    design, fixed = _varying_and_fixed(inputs[is_whole])
-    outputs = outputs[np.ix_(is_whole, layout.kept)]
-    fewest = max(_FEWEST_RUNS, design.shape[1] + 2)
-    if len(design) < fewest:
-        raise InputError(f"{len(design)} runs are too few; these inputs need at least {fewest}")
-    if design.empty or not np.ptp(outputs, axis=0).any():
+    inputs, outputs = inputs[is_whole], outputs[np.ix_(is_whole, layout.kept)]
+    varying = inputs.loc[:, inputs.nunique() > 1]
+    if len(inputs) < (fewest := _fewest_runs(varying)):
+        raise InputError(f"{len(inputs)} runs are too few; these inputs need at least {fewest}")
+    if varying.empty or not np.ptp(outputs, axis=0).any():
         raise InputError("the inputs or the outputs are the same in every run; check the table")
 
     # Copies go before the shuffle, so that a table with copies gives the very same surrogate.
     scales = _output_scales(layout, envelope_of(outputs))
-    is_copy = repeats.find_copies(_scaled(design), outputs, scales)
+    is_copy = repeats.find_copies(_positions(varying), outputs, scales)
     rows = np.random.default_rng(0).permutation(np.flatnonzero(~is_copy))
-    design, outputs = design.iloc[rows], outputs[rows]
-    distinct = len(design.drop_duplicates())
-    if distinct < fewest:
+    design, fixed = _varying_and_fixed(inputs.iloc[rows])
+    outputs, positions = outputs[rows], _positions(design)
+    distinct = len(np.unique(repeats.replicate_sets(positions)))
+    if distinct < (fewest := _fewest_runs(design)):
         raise InputError(
             f"the runs repeat only {distinct} different sets of inputs; "
             f"add runs elsewhere, to make at least {fewest}"
@@ -72,7 +72,7 @@ def training_runs(inputs: pd.DataFrame, outputs: np.ndarray, layout: Layout) -> 
     outputs -= envelope[1]
     outputs /= scales
 
-    groups = repeats.neighbour_groups(x, outputs, fewest)
+    groups = repeats.neighbour_groups(positions, outputs, fewest)
     order = _one_of_each_group_first(groups)
     design = design.iloc[order].reset_index(drop=True)
     design.attrs["all_inputs"] = list(inputs.columns)
@@ -121,6 +121,21 @@ def _varying_and_fixed(inputs: pd.DataFrame) -> tuple[pd.DataFrame, dict[str, fl
             f"inputs that never vary are held fixed: {', '.join(fixed)}", stacklevel=_CALLER
         )
     return inputs.drop(columns=list(fixed)), fixed
+
+
+def _fewest_runs(design: pd.DataFrame) -> int:
+    return max(_FEWEST_RUNS, design.shape[1] + 2)
+
+
+def _positions(design: pd.DataFrame) -> np.ndarray:
+    """The scaled inputs in which to measure the distance between runs.
+
+    A constant that some runs have rounded or nudged is left out. Scaling would stretch it over
+    the whole box, and put a run far from its own copy.
+    """
+    is_narrow = design.max() - design.min() < 1e-4 * design.abs().max()
+    is_constant = is_narrow & (design.nunique() <= 3)
+    return _scaled(design if is_constant.all() else design.loc[:, ~is_constant])
 
 
 def _scaled(design: pd.DataFrame) -> np.ndarray:

@@ -32,6 +32,11 @@ def fit_truncation(residuals: np.ndarray, folds: Folds) -> Truncation:
     """
     variance = folds.weights(len(residuals)) @ residuals**2
     examples = residuals[:_MOST_EXAMPLES].copy()
+    # Errors are often small but for a few runs, which the examples may happen to lack.
+    of_examples = np.mean(examples**2, axis=0).sum()
+    if 0 < of_examples < variance.sum():
+        examples *= np.sqrt(variance.sum() / of_examples)
+
     example_folds = folds.among(np.arange(len(examples)))
     _, sizes, directions = np.linalg.svd(examples, full_matrices=False)
     above_rounding = int(np.sum(sizes > 1e-6 * np.sqrt(examples.size)))
