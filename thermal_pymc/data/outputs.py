@@ -12,7 +12,8 @@ from scipy import sparse
 
 from thermal_pymc.errors import InputError, suggestion
 
-NUMBERED = re.compile(r"(.*?)[_ @=]*([-+]?\d+\.?\d*(?:[eE][-+]?\d+)?)")
+# A label that ends in a number, such as T_12.5 or "probe 3".
+NUMBERED = re.compile(r"(?P<stem>.*?)[_ @=]*(?P<number>[-+]?\d+\.?\d*(?:[eE][-+]?\d+)?)")
 _FEW = 8  # so few numbered outputs may as well be different quantities as one trace
 
 
@@ -66,14 +67,16 @@ class Layout:
     def interpolation(self, sensor: str, times: np.ndarray) -> sparse.csr_array:
         """The matrix that takes kept columns to `sensor` at `times`, linearly."""
         own, columns = self.times(sensor), self.traces[sensor]
+        # Each time lies a `fraction` of the way from the output `below` it to the one `above`.
         place = np.interp(times, own, np.arange(len(own)))
         below = np.floor(place).astype(int)
-        pairs = np.r_[below, np.minimum(below + 1, len(own) - 1)]
-        entries = (
-            np.r_[1 - (place - below), place - below],
-            (np.tile(np.arange(len(times)), 2), columns[pairs]),
+        above = np.minimum(below + 1, len(own) - 1)
+        fraction = place - below
+        rows = np.tile(np.arange(len(times)), 2)
+        return sparse.csr_array(
+            (np.r_[1 - fraction, fraction], (rows, columns[np.r_[below, above]])),
+            shape=(len(times), len(self.columns)),
         )
-        return sparse.csr_array(entries, shape=(len(times), len(self.columns)))
 
 
 def stack(outputs: Any) -> tuple[np.ndarray, Layout]:
@@ -101,13 +104,15 @@ def stack(outputs: Any) -> tuple[np.ndarray, Layout]:
             f"outputs are runs × outputs or runs × sensors × times, not {values.shape}"
         )
     labels = labels or [np.arange(length) for length in values.shape[1:]]
-    dims = ["sensor", "time"] if values.ndim == 3 else named[:1] or ["output"]
+    only_dim = named[0] if named else "output"
+    dims = ["sensor", "time"] if values.ndim == 3 else [only_dim]
     axes = {dim: _plain(dim, label) for dim, label in zip(dims, labels, strict=True)}
     matrix = values.reshape(len(values), -1)
     return matrix, Layout(axes, np.ones(matrix.shape[1], bool))
 
 
 def _plain(dim: str, labels: np.ndarray) -> np.ndarray:
+    """The labels as numbers or strings, which can be saved as text."""
     if len(set(labels)) < len(labels):
         raise InputError(f"two outputs have the same {dim} label; make the labels unique")
     if labels.dtype.kind in "iuf":
@@ -119,11 +124,13 @@ def _plain(dim: str, labels: np.ndarray) -> np.ndarray:
 
 def _parse_labels(labels: np.ndarray) -> pd.DataFrame:
     """Many labels that differ only by a final number, such as T_1 … T_90, are one trace."""
-    parts = [NUMBERED.fullmatch(str(label)) for label in labels]
-    table = pd.DataFrame(
-        [(part[1] or "output", float(part[2])) if part else (None, 0.0) for part in parts],
-        columns=["sensor", "time"],
-    )
+    rows: list[tuple[str | None, float]] = []
+    for label in labels:
+        if match := NUMBERED.fullmatch(str(label)):
+            rows.append((match["stem"] or "output", float(match["number"])))
+        else:
+            rows.append((None, 0.0))
+    table = pd.DataFrame(rows, columns=["sensor", "time"])
     is_trace = (table.groupby("sensor").time.transform("size") > _FEW).to_numpy()
     names = np.where(is_trace, table.sensor, labels.astype(str))
     return pd.DataFrame({"sensor": names, "time": np.where(is_trace, table.time, 0.0)})

@@ -18,6 +18,7 @@ from thermal_pymc.data.table import plain_name, without_unit
 from thermal_pymc.data.units import convert, parse_unit
 from thermal_pymc.errors import InputError, at_place, suggestion
 
+# Dakota's own columns, which are neither inputs nor outputs.
 _BOOKKEEPING = ("eval_id", "interface")
 
 
@@ -41,25 +42,55 @@ def read_runs(
     *,
     unit: str | None = None,
 ) -> Runs:
-    """Read runs from `path`. `outputs` is a second file, or the names of the outputs in the first.
+    """Read a simulator's runs from a CSV, Dakota tabular, `.npy`, `.npz` or netCDF file.
 
-    A name also takes the field unrolled from it, as `T` takes `T_1`, `T_2` and so on. In a netCDF
-    file the names may be left out: the inputs are then the variables with one dimension.
-    Outputs whose unit the file states are converted to `unit`, if that is given.
+    Parameters
+    ----------
+    path : str or path
+        A table with a row for each run. Whatever is not an output is an input.
+    outputs : path or list of str, optional
+        A second file, or the names of the outputs in the first. A name also takes the field
+        unrolled from it, as `T` takes `T_1`, `T_2` and so on. For a netCDF or `.npz` file it may
+        be left out: the inputs are then the variables with one dimension.
+    unit : str, optional
+        Outputs whose unit the file states are converted to this.
+
+    Returns
+    -------
+    Runs
+        Unpacks as `inputs, outputs`, ready for `fit_surrogate`.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> import thermal_pymc as tp
+    >>> table = pd.DataFrame({"rate": [0.01, 0.02], "T_5": [95, 90], "T_10": [90, 82]})
+    >>> table.to_csv("runs.csv", index=False)
+    >>> inputs, outputs = tp.read_runs("runs.csv", ["T"])
+    >>> list(inputs), list(outputs)
+    (['rate'], ['T_5', 'T_10'])
     """
-    path = Path(path)
-    content, units = _read(path)
     if isinstance(outputs, str | PathLike):
-        values = _converted(*_read(Path(outputs)), unit, Path(outputs))
-        if isinstance(values, xr.Dataset):
-            values = _variables(values, [str(name) for name in values.data_vars])
-        inputs = content.to_pandas() if isinstance(content, xr.Dataset) else content
-        if len(values) != len(inputs):
-            hint = "; if its first row holds the times, name them, as in t_0.5" * (
-                len(values) == len(inputs) + 1
-            )
-            raise InputError(f"{path} has {len(inputs)} runs but {outputs} has {len(values)}{hint}")
-        return Runs(as_inputs(inputs), values, units=units)
+        return _from_two_files(Path(path), Path(outputs), unit)
+    return _from_one_file(Path(path), outputs, unit)
+
+
+def _from_two_files(of_inputs: Path, of_outputs: Path, unit: str | None) -> Runs:
+    content, units = _read(of_inputs)
+    inputs = content.to_pandas() if isinstance(content, xr.Dataset) else content
+    values = _converted(*_read(of_outputs), unit, of_outputs)
+    if isinstance(values, xr.Dataset):
+        values = _variables(values, [str(name) for name in values.data_vars])
+    if len(values) != len(inputs):
+        message = f"{of_inputs} has {len(inputs)} runs but {of_outputs} has {len(values)}"
+        if len(values) == len(inputs) + 1:
+            message += "; if its first row holds the times, name them, as in t_0.5"
+        raise InputError(message)
+    return Runs(as_inputs(inputs), values, units=units)
+
+
+def _from_one_file(path: Path, outputs: Sequence[str] | None, unit: str | None) -> Runs:
+    content, units = _read(path)
     if isinstance(content, np.ndarray):
         raise InputError(f"{path} has no column names; give the outputs as a second file")
     columns = [str(name) for name in content]
@@ -69,7 +100,7 @@ def read_runs(
         raise InputError(
             f"{path} does not say which columns are outputs; name them from {columns[:30]}"
         )
-    chosen: dict[str, str] = {}
+    chosen: dict[str, str] = {}  # each output's column in the file, and its name in the result
     for name in outputs:
         if not (found := _columns_of(name, columns) or _columns_of(without_unit(name), columns)):
             raise InputError(f"{path} has no output {name!r}; {suggestion(name, columns)}")
@@ -86,6 +117,7 @@ def read_runs(
 
 
 def _converted(content: Any, units: Mapping[str, str], unit: str | None, path: Path) -> Any:
+    """A DataFrame or Dataset, with each column that is named in `units` converted to `unit`."""
     if unit is None or not units:
         return content
     columns = {name: content[name] for name in content}
@@ -98,14 +130,19 @@ def _converted(content: Any, units: Mapping[str, str], unit: str | None, path: P
 
 def _columns_of(name: str, columns: list[str]) -> dict[str, str]:
     """The column of that name, or the field unrolled from it in order, under the name as asked."""
-    for key in (str, plain_name):
-        if same := [column for column in columns if key(column) == key(name)]:
+    # Try the name exactly as written, and then without regard to case, spaces or underscores.
+    for spelling in (str, plain_name):
+        wanted = spelling(name)
+        if same := [column for column in columns if spelling(column) == wanted]:
             return {same[0]: name}
-        parts = ((column, NUMBERED.fullmatch(column)) for column in columns)
-        if field := sorted(
-            (float(m[2]), c, m[2]) for c, m in parts if m and key(m[1]) == key(name)
-        ):
-            return {column: f"{name}_{number}" for _, column, number in field}
+        numbers = {
+            column: match["number"]
+            for column in columns
+            if (match := NUMBERED.fullmatch(column)) and spelling(match["stem"]) == wanted
+        }
+        if numbers:
+            in_order = sorted(numbers, key=lambda column: (float(numbers[column]), column))
+            return {column: f"{name}_{numbers[column]}" for column in in_order}
     return {}
 
 
@@ -121,7 +158,9 @@ def as_inputs(inputs: Any) -> pd.DataFrame:
             f"two inputs are named {frame.columns[frame.columns.duplicated()][0]!r}; rename one"
         )
     numbers = frame.apply(pd.to_numeric, errors="coerce").astype(float)
-    for row, column in np.argwhere(~np.isfinite(numbers.to_numpy()))[:1]:
+    not_numbers = np.argwhere(~np.isfinite(numbers.to_numpy()))
+    if len(not_numbers):
+        row, column = not_numbers[0]
         raise InputError(
             f"input {frame.columns[column]!r} of run {row + 1} is {str(frame.iat[row, column])!r}, "
             "not a number; correct it, or remove the run or the column"
@@ -135,13 +174,7 @@ def _read(path: Path) -> tuple[Any, dict[str, str]]:
         if path.suffix == ".npy":
             return np.load(path, allow_pickle=False), {}
         if path.suffix == ".npz":
-            with np.load(path, allow_pickle=False) as saved:
-                dims = {1: ["run"], 2: ["run", "time"], 3: ["run", "sensor", "time"]}
-                arrays = {
-                    k: ([k] if k in ("time", "sensor") else dims[v.ndim], v)
-                    for k, v in saved.items()
-                }
-                return xr.Dataset(arrays), {}
+            return _read_npz(path), {}
         if path.suffix in (".nc", ".nc4"):
             dataset = xr.load_dataset(path, decode_timedelta=False)
             stated = {str(name): str(v.attrs.get("units", "")) for name, v in dataset.items()}
@@ -151,10 +184,23 @@ def _read(path: Path) -> tuple[Any, dict[str, str]]:
     return _read_table(path)
 
 
+def _read_npz(path: Path) -> xr.Dataset:
+    """Arrays named `time` and `sensor` label those axes. Any other has a row for each run."""
+    dims_by_rank = {1: ["run"], 2: ["run", "time"], 3: ["run", "sensor", "time"]}
+    variables = {}
+    with np.load(path, allow_pickle=False) as saved:
+        for name, values in saved.items():
+            dims = [name] if name in ("time", "sensor") else dims_by_rank[values.ndim]
+            variables[name] = (dims, values)
+    return xr.Dataset(variables)
+
+
 def _read_table(path: Path) -> tuple[pd.DataFrame, dict[str, str]]:
     table = load_table(path)
     if (repeats := table.frame.columns[table.frame.columns.duplicated()]).size:
         raise InputError(f"{path}: two columns are named {repeats[0]!r}; rename one")
+
+    # A column with no number in it is a remark. One with some numbers must be all numbers.
     worded = table.frame.drop(columns=list(_BOOKKEEPING), errors="ignore").select_dtypes(
         exclude="number"
     )
@@ -163,6 +209,8 @@ def _read_table(path: Path) -> tuple[pd.DataFrame, dict[str, str]]:
         warnings.warn(f"{path}: columns of text are left out: {', '.join(remarks)}", stacklevel=4)
     frame = table.frame.drop(columns=[*_BOOKKEEPING, *remarks], errors="ignore")
     frame = frame.assign(**{n: table.numbers(n, None) for n in worded if n not in remarks})
+
+    # A column's name loses its unit, unless two columns would then have the same name.
     counts = Counter(map(without_unit, frame))
     names = {n: without_unit(n) if counts[without_unit(n)] == 1 else n for n in frame}
     units = {names[n]: unit for n in frame if (unit := table.unit_of(n))}
@@ -170,9 +218,9 @@ def _read_table(path: Path) -> tuple[pd.DataFrame, dict[str, str]]:
 
 
 def _variables(dataset: xr.Dataset, names: list[str]) -> xr.DataArray:
+    """Runs × sensors × times: one variable that has those axes, or a variable for each sensor."""
     if len(names) == 1 and dataset[names[0]].ndim == 3:
-        return dataset[names[0]].transpose(
-            ..., *(d for d in ("sensor", "time") if d in dataset.dims)
-        )
-    stacked = dataset[names].to_dataarray("sensor")
-    return stacked.transpose(..., "sensor", *(["time"] if "time" in stacked.dims else []))
+        values = dataset[names[0]]
+    else:
+        values = dataset[names].to_dataarray("sensor")
+    return values.transpose(..., *(dim for dim in ("sensor", "time") if dim in values.dims))

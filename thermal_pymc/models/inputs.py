@@ -15,19 +15,23 @@ def parse_priors(written: Mapping[str, Any]) -> dict[str, float | Prior]:
     parsed: dict[str, float | Prior] = {}
     for name, entry in written.items():
         with at_place(f"inputs.{name}"):
-            if isinstance(entry, tuple | list) and len(entry) == 2:
-                entry = {"dist": "Uniform", "lower": entry[0], "upper": entry[1]}
-            if isinstance(entry, Mapping) and "dist" in entry:
-                keys = {
-                    key: _number(v)
-                    for key, v in entry.items()
-                    if key not in ("dist", "per_experiment")
-                }
-                if entry.get("per_experiment"):
-                    raise InputError("a simulator's parameters are shared; remove per_experiment")
-                entry = prior_from_keys(keys | {"dist": entry["dist"]}, InputSpec(""))
-            parsed[name] = entry if isinstance(entry, Prior) else _number(entry)
+            parsed[name] = _parse_entry(entry)
     return parsed
+
+
+def _parse_entry(entry: Any) -> float | Prior:
+    if isinstance(entry, Prior):
+        return entry
+    if isinstance(entry, tuple | list) and len(entry) == 2:
+        entry = {"dist": "Uniform", "lower": entry[0], "upper": entry[1]}
+    if not isinstance(entry, Mapping) or "dist" not in entry:
+        return _number(entry)
+    numbers = {
+        key: _number(value) for key, value in entry.items() if key not in ("dist", "per_experiment")
+    }
+    if entry.get("per_experiment"):
+        raise InputError("a simulator's parameters are shared; remove per_experiment")
+    return prior_from_keys(numbers | {"dist": entry["dist"]}, InputSpec(""))
 
 
 def _number(value: Any) -> float:

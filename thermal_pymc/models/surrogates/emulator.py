@@ -18,18 +18,18 @@ from thermal_pymc.models.priors import Prior
 from thermal_pymc.models.surrogates.scaling import InputScaling
 from thermal_pymc.tensors.graphs import NumpyFunction
 
+# Points are evaluated in batches of about this many outputs in all, which bounds the memory used.
 _BATCH_VALUES = 2**21
 
 
 @dataclass(frozen=True, repr=False)
 class Emulator(ABC):
-    """`design` has the runs' inputs that vary, and `fixed` those that do not. `envelope` has each
-    output's least, mean and greatest value over the runs, and its standard deviation."""
+    """A model of many outputs, with a table of runs that shows how far they range."""
 
-    design: pd.DataFrame
-    fixed: dict[str, float]
-    layout: Layout
-    envelope: np.ndarray
+    design: pd.DataFrame  # runs × the inputs that vary
+    fixed: dict[str, float]  # the inputs that do not
+    layout: Layout  # the outputs' labels
+    envelope: np.ndarray  # 4 × kept outputs: the least, mean, greatest and sd over the runs
 
     @abstractmethod
     def stacked_graph(self, points: TensorVariable) -> TensorVariable:
@@ -72,15 +72,7 @@ class Emulator(ABC):
             columns = np.broadcast_arrays(*(np.atleast_1d(inputs[name]) for name in inputs.keys()))  # noqa: SIM118
             inputs = pd.DataFrame(dict(zip(inputs.keys(), columns, strict=True)))
         if not isinstance(inputs, pd.DataFrame) or isinstance(inputs.columns, pd.RangeIndex):
-            array = np.asarray(inputs, float)
-            names = self.input_names
-            if self.fixed and array.shape[-1] != len(names):
-                names = self.design.attrs["all_inputs"]
-            if array.ndim == 1 and len(names) in (1, len(array)):
-                array = array.reshape(-1, len(names))
-            if array.ndim != 2 or array.shape[1] != len(names):
-                raise InputError(f"expected points × {len(names)} inputs, not shape {array.shape}")
-            inputs = pd.DataFrame(array, columns=names)
+            inputs = self._named(np.asarray(inputs, float))
         inputs = inputs.rename(columns=str)
         for name in self.input_names:
             if name not in inputs:
@@ -89,11 +81,24 @@ class Emulator(ABC):
             self.check_fixed(name, inputs[name])
         return as_inputs(inputs[self.input_names]).to_numpy()
 
+    def _named(self, array: np.ndarray) -> pd.DataFrame:
+        """An array may have a column for each input that varies, or for each input of the runs."""
+        names = self.input_names
+        if self.fixed and array.shape[-1] != len(names):
+            names = self.design.attrs["all_inputs"]
+        # A vector is one point, unless there is only one input.
+        if array.ndim == 1 and len(names) in (1, len(array)):
+            array = array.reshape(-1, len(names))
+        if array.ndim != 2 or array.shape[1] != len(names):
+            raise InputError(f"expected points × {len(names)} inputs, not shape {array.shape}")
+        return pd.DataFrame(array, columns=names)
+
     def check_fixed(self, name: str, values: Any) -> None:
         if not np.allclose(values, self.fixed[name], rtol=1e-9, atol=0):
             raise InputError(f"every run has {name} = {self.fixed[name]:g}; add runs that vary it")
 
     def stacked(self, points: np.ndarray) -> np.ndarray:
+        """The values of `stacked_graph`."""
         return self.in_batches(self._stacked, points)[0]
 
     def in_batches(self, function: NumpyFunction, points: np.ndarray) -> list[np.ndarray]:
@@ -112,14 +117,19 @@ class Emulator(ABC):
 
 
 def envelope_of(matrix: np.ndarray) -> np.ndarray:
+    """`Emulator.envelope` of runs × outputs."""
     mean = matrix.mean(0)
+    # Summing in pieces avoids a copy of what may be a very large table.
     squares = sum(np.square(rows - mean).sum(0) for rows in np.array_split(matrix, 16))
     return np.array([matrix.min(0), mean, matrix.max(0), np.sqrt(squares / len(matrix))])
 
 
 def sensor_spreads(layout: Layout, envelope: np.ndarray) -> dict[str, float]:
+    """The RMS, over each sensor's trace, of the sd between runs. It is never zero."""
     _, mean, _, sd = envelope
-    return {
-        sensor: float(max(np.sqrt(np.mean(sd[c] ** 2)), 1e-9 * np.abs(mean[c]).max()) or 1.0)
-        for sensor, c in layout.traces.items()
-    }
+    spreads = {}
+    for sensor, columns in layout.traces.items():
+        spread = np.sqrt(np.mean(sd[columns] ** 2))
+        rounding = 1e-9 * np.abs(mean[columns]).max()
+        spreads[sensor] = float(max(spread, rounding) or 1.0)
+    return spreads

@@ -1,4 +1,13 @@
-"""Sums of radial kernels, written so that the compiler can vectorise them."""
+"""Sums of radial kernels, written so that the compiler can vectorise them.
+
+With d² = Σⱼ rates[j] (point[j] − centre[j])², the kernel is
+
+    squared exponential   exp(−d² / 2),
+    Matérn 5/2            (1 + r + r² / 3) exp(−r), where r = √(5 d²).
+
+`points` is points × inputs, `centres` is inputs × runs, `rates` is components × inputs, and
+`weights` is components × runs. Values are points × components, and gradients add an axis of inputs.
+"""
 
 import math
 
@@ -7,6 +16,7 @@ import numpy as np
 
 _FAST = {"reassoc", "contract", "nsz", "arcp"}
 _compiled = numba.njit(cache=True, nogil=True, fastmath=_FAST, error_model="numpy")
+# The series of exp(−r / 64), from its highest power down, as Horner's rule takes it.
 _TAYLOR = tuple((-1 / 64) ** n / math.factorial(n) for n in range(12, -1, -1))
 
 
@@ -98,7 +108,10 @@ def _gradient(
     weights: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    """Of Σₙ weights[n] · kernel[n]. Overwrites `slopes`."""
+    """Fills `out` with the gradient of Σₙ weights[n] · kernel[n], and overwrites `slopes`.
+
+    Entry j is rates[j] Σₙ weights[n] slopes[n] (centres[j, n] − point[j]).
+    """
     total = _dot(slopes, weights)
     for n in range(len(slopes)):
         slopes[n] *= weights[n]
