@@ -308,3 +308,11 @@ def test_a_surrogate_saved_in_format_1_predicts_the_same():
     mean, sd = surrogate.moments(np.array([[0.022, 150.0], [0.05, 80.0]]))
     assert mean[:, 3] == pytest.approx([96.61000307, 32.43824455], rel=1e-7)
     assert sd[:, 3] == pytest.approx([0.004505709, 10.97873], rel=1e-4)
+
+
+@pytest.mark.parametrize("kind", ["gp", "pce"])
+def test_outputs_that_differ_in_one_run_alone_are_fitted(kind):
+    outputs = np.zeros((32, 5))
+    outputs[3] = 1
+    surrogate = fit(tp.make_design(WIDE, 32), outputs, kind)
+    assert surrogate.check["rms_error"] == pytest.approx(np.sqrt(1 / 32), rel=0.2)

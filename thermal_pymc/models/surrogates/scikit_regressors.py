@@ -45,9 +45,11 @@ class PolynomialChaos(Regressor):
     def train(self, rows: np.ndarray, z: np.ndarray, like: Arrays | None) -> Arrays:
         design = self._design[rows, 1:]
         most_terms = min(max(len(rows) // 3, 2), design.shape[1], 150)
-        model = OrthogonalMatchingPursuitCV(
-            max_iter=most_terms, cv=self.folds.among(rows).splits(4)
-        )
+        splits = self.folds.among(rows).splits(4)
+        if any(np.ptp(z[rows[split.training]]) < 1e-12 for split in splits):
+            # Terms cannot be chosen on a fold whose scores are all the same.
+            return {"coefficients": np.append(z[rows].mean(), np.zeros(design.shape[1]))}
+        model = OrthogonalMatchingPursuitCV(max_iter=most_terms, cv=splits)
         with warnings.catch_warnings():
             # It stops early on an exact fit, with a warning whose class depends on the version.
             warnings.filterwarnings("ignore", "Orthogonal matching pursuit ended prematurely")
