@@ -4,7 +4,7 @@ import pytest
 import thermal_pymc as tp
 from tests.quadrature import rise_per_flux, slab_factors
 from tests.studies import slab_study
-from thermal_pymc.report.findings import validation_findings
+from thermal_pymc.report.sections.validation import validation_findings
 
 CASE_1 = {"reading": 106.43, "thickness": 0.0127, "flux": 1023.5, "bias": 2.04}
 BURIED = {"thickness": 0.019, "depth": 0.0095, "floor": 0.1}

@@ -13,7 +13,7 @@ from scipy.special import ndtr
 
 from thermal_pymc.inference.marginals import look_up, quantile_table
 from thermal_pymc.models.priors import Prior
-from thermal_pymc.networks.campaign.unknowns import Unknowns
+from thermal_pymc.networks.unknowns import Unknowns
 
 _HALF_LOG_2PI = 0.5 * np.log(2 * np.pi)
 

@@ -1,4 +1,4 @@
-"""The interface between physics and statistics."""
+"""The one interface between physics and statistics. Every kind of model stands behind it."""
 
 from __future__ import annotations
 
@@ -12,37 +12,63 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from thermal_pymc.errors import InputError, suggestion
-from thermal_pymc.physics.description import Scale
+from thermal_pymc.physics.description import History, Scale
 
 if TYPE_CHECKING:
     from pytensor.tensor import TensorLike, TensorVariable
 
 
-_BATCH = 2**14
+_VALUES_PER_BATCH = 2**14
 
 
 @dataclass(frozen=True)
 class InputSpec:
-    """What a model asks of one input: its unit, and the bounds that it must stay between.
+    """What a model asks of one input.
 
-    An input that `is_internal` has a standard normal prior, which the model scales for itself.
+    Attributes
+    ----------
+    unit, lower, upper
+        Its unit, and the bounds that it must stay between.
+    is_internal
+        It has a standard normal prior, which the model scales for itself.
+    takes_history
+        It may change with time.
+    may_be_least
+        It may equal `lower`.
     """
 
     unit: str
     lower: float = -math.inf
     upper: float = math.inf
     is_internal: bool = False
+    takes_history: bool = False
+    may_be_least: bool = False
 
     @classmethod
     def of_temperature(cls, scale: Scale) -> InputSpec:
         return cls(scale.unit, lower=scale.absolute_zero)
 
     def checked(self, value: float, may_equal_lower: bool = False) -> float:
-        if value < self.lower or (value == self.lower and not may_equal_lower):
+        is_least = value == self.lower and not (may_equal_lower or self.may_be_least)
+        if value < self.lower or is_least:
             raise InputError(f"must be greater than {self.lower:g}, not {value:g}")
         if value > self.upper:
             raise InputError(f"must be at most {self.upper:g}, not {value:g}")
         return value
+
+
+@dataclass(frozen=True)
+class Load:
+    """The inputs that are histories in one experiment, and the further inputs that those name."""
+
+    histories: tuple[tuple[str, History], ...] = ()
+    named: tuple[tuple[str, InputSpec], ...] = ()
+
+    def inputs_of(self, specs: Mapping[str, InputSpec]) -> dict[str, InputSpec]:
+        """What a model with the inputs `specs` still needs under this load."""
+        histories = dict(self.histories)
+        left = {name: spec for name, spec in specs.items() if name not in histories}
+        return left | {name: spec for name, spec in self.named if name not in left}
 
 
 @dataclass(frozen=True)
@@ -54,6 +80,53 @@ class Case:
     time: np.ndarray
 
 
+@dataclass(frozen=True)
+class LowRank:
+    """A surrogate at some readings, and how the simulator that it stands for may differ from it.
+
+        surrogate = offset + coefficients @ basis
+        simulator = surrogate + ε @ basis + √remainder_scale · r
+
+    ε is normal with these `variances` and `correlation`, and r is like a row of `remainders`.
+
+    Attributes
+    ----------
+    offset : (readings,)
+    basis : (components, readings)
+    correlation : (components, components)
+    remainders : (examples, readings)
+        What the components leave out of runs that were held out.
+    predicted
+        How many components have coefficients. Any further ones carry only error.
+    coefficients, variances : (..., components)
+    remainder_scale : (...)
+        These three vary with the inputs, and are graphs if any input is one.
+    """
+
+    offset: np.ndarray
+    basis: np.ndarray
+    correlation: np.ndarray
+    remainders: np.ndarray
+    predicted: int
+    coefficients: Any
+    variances: Any
+    remainder_scale: Any
+
+    def variance(self) -> np.ndarray:
+        """Of the error at each reading, as (..., readings). The inputs must be numbers."""
+        sd = np.sqrt(self.variances)
+        columns = np.linalg.cholesky(self.correlation).T
+        of_components = sum(((sd * column) @ self.basis) ** 2 for column in columns)
+        return of_components + self.remainder_scale[..., None] * np.mean(self.remainders**2, 0)
+
+    def typical_errors(self) -> np.ndarray:
+        """Rows whose outer products sum to the error's covariance, averaged over the inputs."""
+        sd = np.sqrt(self.variances.reshape(-1, len(self.basis)).mean(0))
+        of_components = (np.linalg.cholesky(self.correlation).T * sd) @ self.basis
+        share = np.mean(self.remainder_scale) / len(self.remainders)
+        return np.vstack([of_components, np.sqrt(share) * self.remainders])
+
+
 class ForwardModel(ABC):
     """Maps named inputs and (place, time) pairs to temperatures.
 
@@ -61,7 +134,8 @@ class ForwardModel(ABC):
     are measured from the input `initial`, where there is one.
     """
 
-    is_closed_form = False
+    # Whether a temperature takes microseconds, so that samplers may ask for millions.
+    is_quick = False
 
     @property
     @abstractmethod
@@ -70,19 +144,44 @@ class ForwardModel(ABC):
 
     @property
     def sensors(self) -> Sequence[str] | None:
+        """The names of the model's outputs, or None if it is read at any depth."""
         return None
 
     @abstractmethod
     def temperature(
         self, inputs: Mapping[str, TensorLike], place: TensorLike, time: TensorLike
     ) -> TensorVariable:
-        """A graph with a last axis of readings, as `place` and `time` have and the inputs lack.
+        """The temperatures as a graph, which is NaN where the model fails.
 
-        The other axes broadcast. Where the model fails, the temperatures are NaN.
+        `place` and `time` have a last axis of readings, which the inputs lack and the result has.
+        All other axes broadcast.
         """
 
+    def error(
+        self, inputs: Mapping[str, Any], place: np.ndarray, time: np.ndarray
+    ) -> LowRank | None:
+        """The model's own error at one row of readings, if it is a surrogate."""
+        return None
+
+    def outside_domain(self, inputs: Mapping[str, Any]) -> list[str]:
+        """Why the model cannot vouch for itself at these numbers, or draws of them."""
+        return []
+
     def evaluate(self, inputs: Mapping[str, Any], place: Any, time: Any) -> np.ndarray:
-        """`temperature` on numbers: cases × readings, from inputs that are numbers or vectors."""
+        """The temperatures as numbers.
+
+        Parameters
+        ----------
+        inputs : mapping
+            Each input, as a number or as a vector with one value for each case.
+        place, time : float or array
+            Of each reading, with a row for each case if those differ.
+
+        Returns
+        -------
+        numpy.ndarray
+            Cases × readings.
+        """
         arrays = [np.atleast_1d(np.asarray(inputs[name], float)) for name in self.inputs]
         arrays += [np.atleast_2d(np.asarray(value, float)) for value in (place, time)]
         size = self._rows_at_once(max(arrays[-1].shape[1], arrays[-2].shape[1]))
@@ -92,9 +191,38 @@ class ForwardModel(ABC):
         ]
         return np.concatenate(parts)
 
+    def evaluate_stacked(self, inputs: Mapping[str, Any], place: Any, time: Any) -> np.ndarray:
+        """`evaluate` with any leading axes, which broadcast as they do in `temperature`."""
+        batches = [np.shape(inputs[name]) for name in self.inputs]
+        shape = np.broadcast_shapes(*batches, np.shape(place)[:-1], np.shape(time)[:-1])
+
+        def flat(value: Any, last: tuple[int, ...]) -> np.ndarray:
+            rows = np.reshape(value, (-1, *last))
+            if len(rows) == 1 or (rows == rows[0]).all():
+                return rows[:1]
+            return np.broadcast_to(value, shape + last).reshape(-1, *last)
+
+        values = {name: flat(inputs[name], ()) for name in self.inputs}
+        result = self.evaluate(values, *(flat(v, np.shape(v)[-1:]) for v in (place, time)))
+        return np.broadcast_to(result, (math.prod(shape), result.shape[1])).reshape(*shape, -1)
+
     def deepest(self, inputs: Mapping[str, float]) -> float:
         """The greatest place at which a sensor can sit."""
         return math.inf
+
+    def output_times(self, place: float) -> np.ndarray | None:
+        """The times of the outputs at `place`, or None if the model gives any time that is asked."""
+        return None
+
+    def fine_times(self, place: float, end: float) -> np.ndarray:
+        """Times up to `end` between which the temperature at `place` is as good as straight."""
+        own = self.output_times(place)
+        # A heated face rises as √t, so the times crowd the start.
+        return end * np.linspace(0, 1, 401) ** 2 if own is None else own
+
+    def under(self, load: Load) -> ForwardModel:
+        """The model with the histories of `load` in place of those inputs."""
+        return self
 
     def resolved(self, cases: Sequence[Case]) -> ForwardModel:
         """The model on a mesh and time steps that suit `cases`."""
@@ -112,10 +240,10 @@ class ForwardModel(ABC):
 
     def _rows_at_once(self, readings: int) -> int:
         """Small batches keep the work in a core's cache."""
-        return max(_BATCH // readings, 1)
+        return max(_VALUES_PER_BATCH // readings, 1)
 
     def _evaluate(self, *arrays: np.ndarray) -> np.ndarray:
-        """From each input, then the places and the times."""
+        """One batch, from a vector for each input and then a matrix of places and one of times."""
         return self._function(*arrays)[0]
 
     @cached_property

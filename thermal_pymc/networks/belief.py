@@ -1,38 +1,62 @@
 """The belief network of McFarland and Swiler (SAND2005-5980, Figure 2) for one reading."""
 
-import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
 from thermal_pymc.errors import InputError
 from thermal_pymc.networks.nodes import prior_node
-from thermal_pymc.networks.prediction import predictions, why_unscorable
+from thermal_pymc.networks.prediction import predictions, ready_to_score, why_unscorable
 from thermal_pymc.study.measurement import MeasurementError
-from thermal_pymc.study.prepared import prepared, require_comparable
+from thermal_pymc.study.preparation import prepare
+from thermal_pymc.study.prepared import PreparedStudy
+from thermal_pymc.study.sensor import shown
 from thermal_pymc.study.study import Study
 
 
 def network(
-    study: Study, experiment: int | str = 0, sensor: str | None = None, time: float | None = None
+    study: Study | PreparedStudy,
+    experiment: int | str = 0,
+    sensor: str | None = None,
+    time: float | None = None,
 ) -> pm.Model:
-    """The network for the reading of `sensor` at `time` (s) in `experiment`.
+    """The belief network of one reading.
 
-    It has a node for each input with a prior, the true temperature `T`, and for each measured
-    quantity `x` the observed node `D_x` and, if it has a bias, `bias_x`.
+    Parameters
+    ----------
+    study : Study
+    experiment : int or str
+        Its position from zero, or its name.
+    sensor : str, optional
+    time : float, optional
+        Which reading. Either may be left out where there is no choice.
+
+    Returns
+    -------
+    pymc.Model
+        It has a node for each input with a prior, the true temperature `T`, and for each measured
+        quantity `x` the observed node `D_x` and, if it has a bias, `bias_x`. A sensor's lag and
+        gain are part of `T`.
+
+    Examples
+    --------
+    >>> import thermal_pymc as tp
+    >>> study = tp.load_study(tp.copy_example("sandia-2005", "my-study"))
+    >>> [node.name for node in tp.network(study, 1).observed_RVs]
+    ['D_q', 'D_T']
     """
-    require_comparable(study := prepared(study))
-    chosen = study.experiment(experiment)
-    reading = chosen.reading(sensor, time)
-    if reason := why_unscorable(study, chosen, reading, predictions(study, chosen, [reading])[0]):
+    prepared = prepare(study)
+    chosen = ready_to_score(prepared, experiment)
+    reading, forward = chosen.reading(sensor, time), prepared.model_of(chosen)
+    [predicted] = predictions(prepared, chosen, [reading])
+    if reason := why_unscorable(prepared.study, chosen, reading, predicted):
         raise InputError(f"{chosen.name!r}, {reading.sensor.name!r}, {reading.time:g} s: {reason}")
     if "T" in chosen.priors:
         raise InputError("the network calls the true temperature T; give that input another name")
     with pm.Model() as model:
         nodes = {name: prior_node(name, prior) for name, prior in chosen.priors.items()}
         inputs = {**chosen.inputs, **nodes}
-        place = pt.as_tensor(reading.sensor.place(inputs)).astype("float64")[None]
-        true = study.model.temperature(inputs, place, np.array([reading.time]))
+        true = shown(forward, inputs, [reading.sensor.probe(forward, inputs, reading.time)], pt)
         true = pm.Deterministic("T", true.sum())
         for name, measurement in chosen.measured.items():
             _observe(name, nodes[name], measurement.value, measurement.error)

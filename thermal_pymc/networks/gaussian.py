@@ -56,8 +56,14 @@ def latent_integral(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Log likelihood of data about a basis whose coefficients are uncertain (Woodbury's identity).
 
+    With P the bands' precisions, B the basis, c its coefficients and C their covariance:
+
+        A = B P Bᵀ + C⁻¹,    pull = B P (data − c B)
+        −2 log L = (data − c B) P (data − c B)ᵀ − pullᵀ A⁻¹ pull + log |A| + log |C|
+
     Each row holds, for each experiment, the bands' precisions, the coefficients and their
-    variances. The constants are sums over each band of basis × basis, basis × data and data².
+    variances. The constants are sums over each band of basis × basis (`grams`), basis × data
+    (`crosses`) and data² (`squares`). The caller adds log |P| and that of C's correlation.
     """
     grams, crosses = np.ascontiguousarray(grams), np.ascontiguousarray(crosses)
     experiments, bands, size = crosses.shape
@@ -67,9 +73,10 @@ def latent_integral(
     cross, pull, error, best, scale = np.empty((5, size))
     for n in range(len(rows)):
         for e in range(experiments):
-            a = e * (bands + 2 * size)
-            b, c = a + bands, a + bands + size
-            precision, latent, variance = rows[n, a:b], rows[n, b:c], rows[n, c : c + size]
+            at_precision = e * (bands + 2 * size)
+            at_latent, at_variance = at_precision + bands, at_precision + bands + size
+            precision, latent = rows[n, at_precision:at_latent], rows[n, at_latent:at_variance]
+            variance = rows[n, at_variance : at_variance + size]
             slopes = jacobian[n, 0]
             _combine(precision, grams, flat)
             _combine(precision, crosses[e], cross)
@@ -91,14 +98,14 @@ def latent_integral(
                 best[i] = latent[i] + error[i]
             values[n, 0] -= 0.5 * (total - _dot(error, pull))
             for i in range(size):
-                slopes[b + i] = _dot(prior[i], error)
-                spread = _dot(prior[i], matrix[i]) + error[i] * slopes[b + i]
-                slopes[c + i] = 0.5 * (spread - 1) / variance[i]
+                slopes[at_latent + i] = _dot(prior[i], error)
+                spread = _dot(prior[i], matrix[i]) + error[i] * slopes[at_latent + i]
+                slopes[at_variance + i] = 0.5 * (spread - 1) / variance[i]
                 for j in range(size):
                     matrix[i, j] += best[i] * best[j]
             for k in range(bands):
                 misfit = squares[e, k] + _dot(flat, grams[k])
-                slopes[a + k] = _dot(best, crosses[e, k]) - 0.5 * misfit
+                slopes[at_precision + k] = _dot(best, crosses[e, k]) - 0.5 * misfit
     return values, jacobian
 
 
@@ -108,20 +115,23 @@ def mixed_normal(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Log density of independent traces, each with a weighted sum of fixed covariance matrices.
 
-    Each row holds the weights, then the traces' residuals, padded to one length. `parts` is traces
-    × weights × entries, and a trace's matrix fills its first `lengths`² entries.
+    A trace with residuals r has Σ = Σₖ wₖ partsₖ. With g = Σ⁻¹ r, the gradient is −g for r, and
+    ½ tr((g gᵀ − Σ⁻¹) partsₖ) for wₖ.
+
+    Each row holds every trace's weights, then every trace's residuals, padded to one width.
+    `parts` is traces × weights × entries, and a trace's matrix fills its first `lengths`² entries.
     """
     parts = np.ascontiguousarray(parts)
     traces, count, _ = parts.shape
-    width = (rows.shape[1] - count) // traces
+    width = rows.shape[1] // traces - count
     values, jacobian = np.zeros((len(rows), 1)), np.zeros((len(rows), 1, rows.shape[1]))
     for t in range(traces):
-        size, start = lengths[t], count + t * width
+        size, first_weight, start = lengths[t], t * count, traces * count + t * width
         flat, solved = np.empty(size * size), np.empty(size)
         matrix = flat.reshape(size, size)
         for n in range(len(rows)):
             residuals = rows[n, start : start + size]
-            _combine(rows[n, :count], parts[t], flat)
+            _combine(rows[n, first_weight : first_weight + count], parts[t], flat)
             total = _invert(matrix, solved) + size * np.log(2 * np.pi)
             if total == np.inf:
                 values[n, 0] = -np.inf
@@ -134,7 +144,7 @@ def mixed_normal(
                 for j in range(size):
                     matrix[i, j] -= solved[i] * solved[j]
             for k in range(count):
-                jacobian[n, 0, k] -= 0.5 * _dot(flat, parts[t, k])
+                jacobian[n, 0, first_weight + k] = -0.5 * _dot(flat, parts[t, k])
     return values, jacobian
 
 
@@ -142,7 +152,10 @@ def mixed_normal(
 def mixed_precisions(
     weights: np.ndarray, parts: np.ndarray, lengths: np.ndarray, width: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The inverses of `mixed_normal`'s matrices, padded with zeros, and the log normalisers."""
+    """The inverses of `mixed_normal`'s matrices, padded with zeros, and the log normalisers.
+
+    `weights` is draws × traces × weights.
+    """
     precisions = np.zeros((len(weights), len(parts), width, width))
     normalisers = np.empty((len(weights), len(parts)))
     for t in range(len(parts)):
@@ -150,7 +163,7 @@ def mixed_precisions(
         flat, spare = np.empty(size * size), np.empty(size)
         matrix = flat.reshape(size, size)
         for n in range(len(weights)):
-            _combine(weights[n], parts[t], flat)
+            _combine(weights[n, t], parts[t], flat)
             normalisers[n, t] = -0.5 * (_invert(matrix, spare) + size * np.log(2 * np.pi))
             for i in range(size):
                 for j in range(size):

@@ -17,6 +17,12 @@ def prior_node(name: str, prior: Prior, **options: Any) -> TensorVariable:
     return _node(name, prior.dist, dict(prior.parameters), _cuts(prior), **options)
 
 
+def log_density(prior: Prior, value: TensorVariable) -> TensorVariable:
+    """Of the prior at a `value` within its bounds."""
+    uncut = getattr(pm, prior.dist).dist(**dict(prior.parameters))
+    return pm.logp(uncut, value) - np.log(prior.share_within(prior.lower, prior.upper))
+
+
 def specimens_node(
     name: str, priors: Sequence[Prior], parameters: Sequence[Mapping[str, Any]], dim: str
 ) -> TensorVariable:

@@ -15,25 +15,59 @@ from scipy import stats
 from thermal_pymc.inference.coordinates import specimen_at
 from thermal_pymc.inference.nested.sampler import Nested
 from thermal_pymc.inference.population.weights import normalised
-from thermal_pymc.networks.campaign.block import Member
-from thermal_pymc.networks.campaign.network import Campaign
-from thermal_pymc.questions.verdict import AsItStands
+from thermal_pymc.inference.results.provenance import Seed
+from thermal_pymc.networks.campaign import verdict_campaign
+from thermal_pymc.networks.covariance import Fitted, surrogate_variance
+from thermal_pymc.questions.evidence import PlainPosterior, without_discrepancy
+from thermal_pymc.questions.inquiry import Inquiry, plain_study
+from thermal_pymc.questions.simulation import simulate
 from thermal_pymc.study.experiment import thinned
-from thermal_pymc.study.measurement import Size
-from thermal_pymc.study.questions import MaterialTests
+from thermal_pymc.study.prepared import PreparedStudy
+from thermal_pymc.study.study import Study
 
 _DRAWS, _BATCHES, _MOST_READINGS, _LEAST_ESS = 2000, 8, 25, 60
 
 
 def area_metric(predicted: ArrayLike, observed: ArrayLike) -> float:
-    """The area between the distribution functions of draws and of data, in their unit."""
+    """The area between the distribution functions of predictions and of data.
+
+    Parameters
+    ----------
+    predicted, observed : array_like
+        Draws of the prediction, and the readings.
+
+    Returns
+    -------
+    float
+        In their unit.
+
+    Examples
+    --------
+    >>> import thermal_pymc as tp
+    >>> tp.area_metric([0, 1, 2, 3], [1, 5])
+    1.5
+    """
     return float(stats.wasserstein_distance(np.ravel(predicted), np.ravel(observed)))
 
 
 def u_pooling(u: ArrayLike) -> float:
-    """The area, from 0 to ½, between the distribution function of `u` and a uniform one.
+    """The area between the distribution function of `u` and a uniform one.
 
-    Each `u` is the predicted probability of a value below one observation.
+    Parameters
+    ----------
+    u : array_like
+        For each reading, the predicted probability of a lower one.
+
+    Returns
+    -------
+    float
+        From 0, for a perfect match, to 0.5.
+
+    Examples
+    --------
+    >>> import thermal_pymc as tp
+    >>> tp.u_pooling([0.5])
+    0.25
     """
     edges = np.r_[0, np.sort(np.ravel(u)), 1]
     heights = np.linspace(0, 1, len(edges) - 1)
@@ -57,9 +91,38 @@ class Metrics:
         return "".join(t.to_html(index=False, float_format="{:.3g}".format) for t in tables)
 
 
-def leave_one_out(plain: AsItStands, tolerance: Size | None, rng: np.random.Generator) -> Metrics:
-    members = plain.nested.campaign.members
-    parts = [_predicted(plain, member, rng) for member in members if member.traces]
+def validation_metrics(study: Study | PreparedStudy, *, random_seed: Seed = None) -> Metrics:
+    """The area, u-pooling and reliability metrics, from predicting each experiment from the rest.
+
+    Parameters
+    ----------
+    study : Study
+    random_seed : int, optional
+        By default the study's, or a fresh one.
+
+    Returns
+    -------
+    Metrics
+        `regimes` has the metrics, `experiments` a check of each, and `readings` each one's `u`.
+
+    Examples
+    --------
+    >>> import thermal_pymc as tp
+    >>> study = tp.load_study(tp.copy_example("sandia-challenge", "my-study"))
+    >>> tp.validation_metrics(study).regimes.regime.tolist()
+    ['validation', 'application']
+    """
+    return metrics_of(Inquiry.of(study, random_seed))
+
+
+def metrics_of(inquiry: Inquiry) -> Metrics:
+    plain, rng = inquiry.once(without_discrepancy), np.random.default_rng([inquiry.seed, 2])
+    tolerance = inquiry.study.tolerance or inquiry.study.joint
+    parts = [
+        _predicted(plain, each, rng)
+        for each in plain.nested.campaign.covariance.fitted
+        if each.rows
+    ]
     rows = pd.concat([table for table, _ in parts], ignore_index=True)
     draws, observed = np.hstack([values for _, values in parts]), rows.observed.to_numpy()
     lower, mean, upper = np.quantile(draws, [0.05, 0.5, 0.95], axis=0)
@@ -93,10 +156,28 @@ def leave_one_out(plain: AsItStands, tolerance: Size | None, rng: np.random.Gene
     )
 
 
-def trend_table(materials: Sequence[MaterialTests]) -> pd.DataFrame:
-    """A least-squares line through each property. There is a `trend` beyond three errors."""
+def material_trends(study: Study | PreparedStudy) -> pd.DataFrame:
+    """A least-squares line through each tested property, against temperature.
+
+    Parameters
+    ----------
+    study : Study
+
+    Returns
+    -------
+    pandas.DataFrame
+        A row for each property: its mean and sd, the line, and whether it has a `trend`, which is
+        a slope beyond three errors.
+
+    Examples
+    --------
+    >>> import thermal_pymc as tp
+    >>> study = tp.load_study(tp.copy_example("sandia-challenge", "my-study"))
+    >>> tp.material_trends(study).set_index("property").trend.to_dict()
+    {'k': True, 'rho_c': False}
+    """
     rows = []
-    for tests in materials:
+    for tests in plain_study(study).materials:
         row = {"property": tests.name, "unit": tests.unit, "tests": len(tests.values)}
         row |= {"mean": tests.values.mean(), "sd": pd.Series(tests.values).std(), "trend": False}
         if np.ptp(tests.temperatures) and len(tests.values) > 2:
@@ -108,38 +189,42 @@ def trend_table(materials: Sequence[MaterialTests]) -> pd.DataFrame:
 
 
 def _predicted(
-    plain: AsItStands, member: Member, rng: np.random.Generator
+    plain: PlainPosterior, fitted: Fitted, rng: np.random.Generator
 ) -> tuple[pd.DataFrame, np.ndarray]:
     """Some of an experiment's readings, and draws of them for a new specimen given all the rest."""
-    nested, drawn, experiment = plain.nested, plain.draws, member.experiment
-    campaign = nested.campaign
-    rest = drawn.log_rest + np.delete(drawn.logs, member.index, 1).sum(1)
+    nested, drawn, experiment = plain.nested, plain.draws, fitted.experiment
+    campaign, own = nested.campaign, nested.campaign.own(fitted.experiment)
+    rest = drawn.log_rest + np.delete(drawn.logs, fitted.index, 1).sum(1)
     weights = normalised(np.fmax(rest, -1e300))[0]
     # Reweighting fails where this experiment is much of what is known.
-    if 1 / (weights @ weights) < _LEAST_ESS or len(campaign.members) < 3:
-        nested = Nested(Campaign(campaign.study, campaign.errors, hidden=member.index), rng)
+    if 1 / (weights @ weights) < _LEAST_ESS or len(campaign.study.experiments) < 3:
+        nested = Nested(verdict_campaign(campaign.prepared, hidden=fitted.index), rng)
         weights = (drawn := nested.sample()).weights
     count = _DRAWS * (10 if experiment.measured else 1)
-    shared = nested.values(drawn.points[rng.choice(len(weights), count, p=weights)])
-    scores = dict(zip(member.own, rng.normal(size=(len(member.own), count)), strict=True))
-    values = {name: shared.get(name) for name in experiment.priors}
-    values |= specimen_at(campaign, member.own, shared, scores)
+    values = nested.values(drawn.points[rng.choice(len(weights), count, p=weights)])
+    scores = dict(zip(own, rng.normal(size=(len(own), count)), strict=True))
+    values |= specimen_at(campaign, own, values, scores)
     if measured := experiment.measured.items():
         logs = sum(each.error.log_likelihood(each.value, values[name]) for name, each in measured)
         picks = rng.choice(count, _DRAWS, p=normalised(np.asarray(logs))[0])
         values = {name: np.asarray(column)[picks] for name, column in values.items()}
-    inputs, tables, columns = {**experiment.inputs, **values}, [], []
-    for name in member.traces:
-        rows = experiment.traces[name].query("time > 0")
-        rows, error = (
-            rows.iloc[thinned(len(rows), _MOST_READINGS)],
-            campaign.sensor_error(experiment, name),
-        )
-        place = np.reshape(experiment.sensors[name].place(inputs), (-1, 1))
-        true = campaign.study.model.evaluate(inputs, place, rows.time) + np.zeros((_DRAWS, 1))
-        true = true[np.resize(np.flatnonzero(np.isfinite(true).all(1)), _DRAWS)]
+    inputs = {**experiment.inputs, **{name: values[name] for name in experiment.priors}}
+    model = campaign.prepared.model_of(experiment)
+    traces = {
+        name: rows.iloc[thinned(len(rows), _MOST_READINGS)] for name, rows in fitted.rows.items()
+    }
+    times = {name: rows.time.to_numpy() for name, rows in traces.items()}
+    simulation = simulate(campaign, model, experiment, inputs, times, _DRAWS)
+    configuration = repr(experiment.inputs), list(campaign.prepared.models).index(experiment.load)
+    tables, columns = [], []
+    for name, rows in traces.items():
+        error, true = campaign.covariance.stated_error(experiment, name), simulation.shown[name]
+        noise = campaign.covariance.noise_sd(experiment, name, values, times[name], true)
         biased = true + error.half_width(true) * rng.uniform(-1, 1, (_DRAWS, 1))
-        columns.append(rng.normal(biased, error.noise(true)))
+        read = rng.normal(biased, np.sqrt(noise**2 + surrogate_variance(simulation, name)))
+        columns.append(read[np.resize(np.flatnonzero(np.isfinite(true).all(1)), _DRAWS)])
         labels = {"regime": experiment.regime, "origin": error.origin}
-        tables.append(rows.assign(configuration=repr(experiment.inputs), **labels))
-    return pd.concat(tables).drop(columns="held_out"), np.hstack(columns)
+        tables.append(rows.assign(configuration=str(configuration), **labels))
+    return pd.concat(tables).drop(columns=["held_out", "sigma"], errors="ignore"), np.hstack(
+        columns
+    )

@@ -1,6 +1,7 @@
 """Figures of a calibration. Each takes matplotlib axes, or makes them, and returns them."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -8,9 +9,8 @@ import pytensor.tensor as pt
 from matplotlib.axes import Axes
 
 from thermal_pymc.errors import InputError, suggestion
-from thermal_pymc.inference.coordinates import specimen_at
-from thermal_pymc.questions.calibration.direct_calibration import DirectCalibration
 from thermal_pymc.questions.calibration.result import Calibration
+from thermal_pymc.questions.simulation import new_inputs
 from thermal_pymc.report import style
 from thermal_pymc.report.style import COLOURS, GREY, axes, literal, with_unit
 from thermal_pymc.study.wall import MATERIAL_UNITS
@@ -74,11 +74,30 @@ def plot_bands(
     ax, rows = axes(ax), style.rows_of(calibration.bands, experiment)
     for index, (sensor, trace) in enumerate(rows.groupby("sensor", sort=False)):
         look = style.line_style(index, len(trace))
-        ax.fill_between(trace.time, trace.lower, trace.upper, color=look["color"], alpha=0.25, lw=0)
-        ax.plot(trace.time, trace.simulator, label=literal(sensor), linewidth=1, **look)
+        ax.fill_between(
+            trace[calibration.study.axis],
+            trace.lower,
+            trace.upper,
+            color=look["color"],
+            alpha=0.25,
+            lw=0,
+        )
+        ax.plot(
+            trace[calibration.study.axis],
+            trace.simulator,
+            label=literal(sensor),
+            linewidth=1,
+            **look,
+        )
         for is_held, part in trace.iloc[:: len(trace) // 45 + 1].groupby("held_out"):
-            ax.plot(part.time, part.observed, "x" if is_held else ".", ms=4, color=look["color"])
-    style.label_traces(ax, calibration.unit, calibration.time_unit)
+            ax.plot(
+                part[calibration.study.axis],
+                part.observed,
+                "x" if is_held else ".",
+                ms=4,
+                color=look["color"],
+            )
+    style.label_traces(ax, calibration.study)
     key = f"band: {calibration.level:.0%}" + "; ×: held out" * bool(rows.held_out.any())
     ax.set_title(f"{literal(rows.experiment.iloc[0])} ({key})", loc="left", fontsize="medium")
     style.legend(ax)
@@ -92,10 +111,16 @@ def plot_discrepancy(
     ax, rows = axes(ax), style.rows_of(calibration.bands, experiment)
     for index, (sensor, trace) in enumerate(rows.groupby("sensor", sort=False)):
         look = style.line_style(index, len(trace))
-        ax.plot(trace.time, trace.discrepancy, label=literal(sensor), linewidth=1, **look)
+        ax.plot(
+            trace[calibration.study.axis],
+            trace.discrepancy,
+            label=literal(sensor),
+            linewidth=1,
+            **look,
+        )
     ax.axhline(0, color=GREY, linewidth=0.8)
-    ax.set_xlabel(with_unit("Time", calibration.time_unit))
-    ax.set_ylabel(with_unit("Reading − model", calibration.unit))
+    ax.set_xlabel(style.axis_label(calibration.study))
+    ax.set_ylabel(with_unit("Reading − model", calibration.study.temperature_unit))
     ax.set_title(literal(rows.experiment.iloc[0]), loc="left", fontsize="medium")
     style.legend(ax)
     return ax
@@ -105,21 +130,20 @@ def plot_property(
     calibration: Calibration, name: str = "k", layer: int = 1, *, ax: Axes | None = None
 ) -> Axes:
     """A new specimen's property against temperature, with its 90 % band and any material tests."""
-    if not isinstance(calibration, DirectCalibration):
-        raise InputError("only a slab or wall that was calibrated directly has properties to draw")
     ax, campaign, draws = axes(ax), calibration.campaign, calibration.thinned(500)
     study, typical = campaign.study, campaign.study.conditions[0]
     tests = [each for each in study.materials if (each.name, each.layer) == (name, layer - 1)]
     seen = np.concatenate(
         [*(e.readings.values for e in study.experiments), *(t.temperatures for t in tests)]
     )
-    temperatures, own = np.linspace(seen.min(), seen.max(), 60), campaign.own(typical)
-    scores = dict(zip(own, np.random.default_rng(0).normal(size=(len(own), 500)), strict=True))
-    inputs: dict = {key: draws.get(key, value) for key, value in typical.inputs.items()}
-    inputs |= specimen_at(campaign, own, draws, scores)
+    temperatures = np.linspace(seen.min(), seen.max(), 60)
+    specimen = replace(typical, own=frozenset(campaign.own(typical)))
+    inputs = new_inputs(campaign, specimen, draws, np.random.default_rng(0))
     one = {key: pt.dscalar() for key in inputs}
     many = {symbol: pt.dvector() for symbol in one.values()}
-    graph = vectorized([study.model.material(name, layer - 1, one, temperatures)], many)
+    graph = vectorized(
+        [campaign.prepared.model_of(typical).material(name, layer - 1, one, temperatures)], many
+    )
     [values] = NumpyFunction(list(many.values()), graph)(
         *(np.resize(v, 500) for v in inputs.values())
     )
@@ -128,7 +152,7 @@ def plot_property(
     ax.plot(temperatures, median, color=COLOURS[0], label="median")
     for each in tests:
         ax.plot(each.temperatures, each.values, "o", ms=3, color=COLOURS[1], label="material tests")
-    ax.set_xlabel(with_unit("Temperature", calibration.unit))
+    ax.set_xlabel(with_unit("Temperature", calibration.study.temperature_unit))
     ax.set_ylabel(with_unit(name, MATERIAL_UNITS.get(name, "")))
     ax.legend(frameon=False)
     return ax

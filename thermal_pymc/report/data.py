@@ -1,5 +1,6 @@
 """A study's readings as they were read. It needs no model, so `check` can draw it quickly."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -26,14 +27,14 @@ def plot_data(study: Study, *, ax: np.ndarray | None = None) -> np.ndarray:
             [lines[sensor]] = panel.plot(trace.time, trace.observed, **look)
         for sensor, line in lines.items():
             line.set_label(style.literal(sensor))
-        style.label_traces(panel, study.temperature_unit, study.time_unit)
+        style.label_traces(panel, study)
         title = group[0].name + f" and {len(group) - 1} more" * (len(group) > 1)
         panel.set_title(style.literal(title), loc="left", y=1, fontsize="medium")
         style.legend(panel)
     return panels
 
 
-def _groups(study: Study) -> list[list[Experiment]]:
+def _groups(study: Study) -> list[Sequence[Experiment]]:
     size = -(-len(study.experiments) // _MOST_PANELS) or 1
     return [study.experiments[i : i + size] for i in range(0, len(study.experiments), size)]
 

@@ -22,35 +22,38 @@ from thermal_pymc.report.style import (
     symbol,
     with_unit,
 )
-from thermal_pymc.study.prepared import prepared
+from thermal_pymc.study.preparation import prepare
+from thermal_pymc.study.prepared import PreparedStudy
 from thermal_pymc.study.study import Study
 
 
-def plot_readings(study: Study, experiment: int | str = 0, *, ax: Axes | None = None) -> Axes:
+def plot_readings(
+    study: Study | PreparedStudy, experiment: int | str = 0, *, ax: Axes | None = None
+) -> Axes:
     """An experiment's readings over the nominal prediction.
 
     The band holds 95 % of the temperatures that the priors and the measured inputs allow, and each
     bar 95 % of the measurement error.
     """
     ax = axes(ax)
-    study = prepared(study)
-    chosen, evaluate = study.experiment(experiment), study.model.evaluate
-    count = 2000 if study.model.is_closed_form else 200
+    prepared = prepare(study)
+    study, chosen = prepared.study, prepared.study.experiment(experiment)
+    model, count = prepared.model_of(chosen), 2000 if study.is_closed_form else 200
     scores = norm.ppf(qmc.Halton(max(len(chosen.priors), 1), rng=0).random(count)).T
-    scatter = inputs_at_scores(study.model, chosen, chosen.measured)(scores[: len(chosen.priors)])
-    times = max(chosen.readings.time.values.max(), 0) * np.linspace(0, 1, 41) ** 2
+    scatter = inputs_at_scores(model, chosen, chosen.measured)(scores[: len(chosen.priors)])
+    last = chosen.readings.time.values.max()
     for index, (name, sensor) in enumerate(chosen.sensors.items()):
-        style = series_style(index)
-        place = np.reshape(sensor.place(scatter), (-1, 1))
-        band = np.nanquantile(evaluate(scatter, place, times), [0.025, 0.975], axis=0)
+        style, times = series_style(index), model.output_times(sensor.depth)
+        times = max(last, 0) * np.linspace(0, 1, 41) ** 2 if times is None else times[times <= last]
+        band = np.nanquantile(sensor.shown(model, scatter, times), [0.025, 0.975], axis=0)
         ax.fill_between(times, *band, color=style["color"], alpha=0.18, linewidth=0)
-        ax.plot(times, evaluate(chosen.nominal, sensor.depth, times)[0], color=style["color"], lw=1)
+        ax.plot(times, prepared.nominal(chosen, name, times), color=style["color"], lw=1)
         trace = chosen.readings[chosen.readings.sensor == name]
         sparse = trace.size < 100
         bars = [sensor.error.range_95(value) for value in trace.values] if sparse else None
         size = 4 if sparse else 1
         ax.errorbar(trace.time, trace, bars, ls="", ms=size, label=literal(name), **style)
-    label_traces(ax, study.temperature_unit, study.time_unit)
+    label_traces(ax, study)
     ax.set_title(literal(chosen.name), loc="left", fontsize="medium")
     ax.legend(title="Line: prediction; band: 95 %", frameon=False, alignment="left")
     return ax

@@ -17,7 +17,8 @@ from thermal_pymc.errors import InputError
 SUMMARY, REPORT = "summary.json", "report.html"
 _UNFINISHED, _FINISHED = ".unfinished", ".finished"
 _OURS = ("validation.nc", "calibration.nc", "bands.nc", "readings.nc", "surrogate.nc")
-_PATTERNS = (SUMMARY, REPORT, *_OURS, "network-[0-9]*.nc", "rival-[0-9]*-*.nc")
+_NUMBERED = ("network-[0-9]*.nc", "rival-[0-9]*-*.nc", "load-[0-9]*-surrogate.nc")
+_PATTERNS = (SUMMARY, REPORT, *_OURS, *_NUMBERED)
 
 
 class Workspace:
@@ -35,8 +36,27 @@ class Workspace:
             file.with_suffix(".partial").replace(file)
         return json.loads(file.read_text("utf-8"))
 
+    def save(self, name: str, content: Any) -> None:
+        """An ArviZ result, a surrogate or a table, in the format that `name` ends in."""
+        file = self.path / name
+        if hasattr(content, "save"):
+            content.save(file)
+        elif file.suffix == ".csv":
+            # A spreadsheet would take a name that starts like a formula for one.
+            names = {name: f"'{name}" for name in content if name.startswith(tuple("=+-@"))}
+            content.rename(columns=names).to_csv(file, index=False)
+        else:
+            content = _as_dataset(content) if isinstance(content, pd.DataFrame) else content
+            content.to_netcdf(str(file), engine="h5netcdf")
+
     def finish(self, summary: dict[str, Any], report: str, overwrite: bool) -> dict[str, Any]:
-        summary = summary | {"files": {f.name: digest(f) for f in sorted(self.path.glob("*.nc"))}}
+        for key, pattern in (("files", "*.nc"), ("tables", "*.csv")):
+            summary = summary | {key: {f.name: digest(f) for f in sorted(self.path.glob(pattern))}}
+        for name in summary["tables"].keys() - {file.name for file in _stale(self._out)}:
+            if (self._out / name).exists():
+                raise InputError(
+                    f"{self._out / name} is yours, and would be replaced; move it, and rerun"
+                )
         (self.path / REPORT).write_text(report, "utf-8")
         (self.path / SUMMARY).write_text(to_json(summary), "utf-8")
         check_destination(self._out, overwrite)
@@ -103,9 +123,20 @@ def plain(value: Any) -> Any:
     return value if is_native else getattr(value, "__qualname__", str(value))
 
 
+def _as_dataset(table: pd.DataFrame) -> Any:
+    dataset = table.rename_axis("reading").to_xarray().assign_attrs(table.attrs)
+    for labels in (v for v in dataset.values() if v.dtype == object and v.size > 10_000):
+        labels.encoding = {"dtype": "S1", "zlib": True}  # far smaller than one string each
+    return dataset
+
+
 def _stale(out: Path) -> list[Path]:
     """The earlier run's own files, and no others."""
     try:
-        return [out / name for name in json.loads((out / SUMMARY).read_text("utf-8"))["files"]]
-    except (OSError, ValueError, KeyError, TypeError):
+        summary = json.loads((out / SUMMARY).read_text("utf-8"))
+        # A table that has been edited since, to add its runs' outputs say, is no longer ours.
+        tables = summary.get("tables", {}).items()
+        unchanged = [n for n, known in tables if (out / n).exists() and digest(out / n) == known]
+        return [out / name for name in (*summary["files"], *unchanged)]
+    except (OSError, ValueError, KeyError, TypeError, AttributeError):
         return []

@@ -5,26 +5,44 @@ import io
 import math
 from collections.abc import Callable, Mapping
 from functools import cache
-from typing import Any
+from pkgutil import resolve_name
+from typing import Any, NamedTuple
 
 import jinja2
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
+from thermal_pymc.questions.inquiry import Answer, Inquiry
 from thermal_pymc.report import style
-from thermal_pymc.study.describe import describe_conditions, describe_model
-from thermal_pymc.study.study import Study
+from thermal_pymc.study.asked import Question
+from thermal_pymc.study.describe import describe_conditions, describe_errors, describe_model
+from thermal_pymc.study.prepared import PreparedStudy
 
 MOST_FIGURES, MOST_ROWS = 12, 200
+
+
+class Section(NamedTuple):
+    """One answer in the report: its findings, the first of which leads, its page and its checks."""
+
+    findings: list[str]
+    html: str
+    diagnostics: list[tuple[str, str]]
 
 
 def render(template: str, **values: Any) -> str:
     return _environment().get_template(f"{template}.html").render(values)
 
 
-def render_report(study: Study, summary: Mapping[str, Any], answers: list[dict]) -> str:
+def section_of(question: Question, answer: Answer, inquiry: Inquiry) -> Section:
+    return resolve_name(f"thermal_pymc.report.sections.{question.name}:section")(answer, inquiry)
+
+
+def render_report(prepared: PreparedStudy, summary: Mapping[str, Any], answers: list[dict]) -> str:
+    study = prepared.study
     assumptions = [("The model", describe_model(study)), *describe_conditions(study)[:MOST_ROWS]]
+    if errors := describe_errors(study, bool(prepared.surrogates)):
+        assumptions.append(("Error terms", errors))
     return render("report", **summary, answers=answers, assumptions=assumptions, text=study.text)
 
 

@@ -10,6 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from thermal_pymc.errors import InputError, suggestion
+from thermal_pymc.study.study import Study
 
 # Okabe and Ito's colours, told apart by the colour-blind; markers and dashes do it in print.
 COLOURS = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000"]
@@ -33,9 +34,13 @@ def with_unit(name: str, unit: str, gap: str = " ") -> str:
     return literal(f"{name}{gap}({symbol(unit)})" if unit else name)
 
 
-def label_traces(ax: Axes, unit: str, time_unit: str) -> None:
-    quantity = "Temperature" if unit in _TEMPERATURES else "Output"
-    ax.set(xlabel=with_unit("Time", time_unit), ylabel=with_unit(quantity, unit))
+def axis_label(study: Study) -> str:
+    return with_unit(study.axis.capitalize(), study.time_unit)
+
+
+def label_traces(ax: Axes, study: Study) -> None:
+    quantity = "Temperature" if study.temperature_unit in _TEMPERATURES else "Output"
+    ax.set(xlabel=axis_label(study), ylabel=with_unit(quantity, study.temperature_unit))
 
 
 def grid(count: int, ax: np.ndarray | None, columns: int = 4, height: float = 2.2) -> np.ndarray:

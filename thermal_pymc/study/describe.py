@@ -2,7 +2,9 @@
 
 from thermal_pymc.models.builtin.wall import Wall
 from thermal_pymc.models.priors import Prior
+from thermal_pymc.physics.description import History, Slot
 from thermal_pymc.study.experiment import Experiment
+from thermal_pymc.study.histories import Record
 from thermal_pymc.study.simulator import Simulator
 from thermal_pymc.study.study import Study
 
@@ -19,8 +21,10 @@ def describe_model(study: Study) -> Lines:
             lines.append((f"{name} face", ", ".join(parts) or "insulated"))
     if isinstance(model, Simulator) and model.table:
         lines.append(("runs", f"{len(model.table.inputs)}, of {', '.join(model.sensors[:20])}"))
-    elif keys.kind != "pytensor" and (isinstance(model, Simulator) or keys.surrogate):
-        lines.append(("surrogate", f"{keys.surrogate or 'gp'}, from {keys.runs} runs"))
+    elif study.surrogate_kind:
+        lines.append(("surrogate", f"{study.surrogate_kind}, from up to {keys.runs} runs"))
+    elif keys.kind == "python" and keys.surrogate is None:
+        lines.append(("surrogate", f"gp, from up to {keys.runs} runs, if the function is slow"))
     for each in (study, *study.rivals.values()):
         if isinstance(each.model, Simulator) and each.model.code:
             lines.append(("RUNS CODE", f"{each.model.code}; run this study only if you trust it"))
@@ -35,13 +39,29 @@ def describe_model(study: Study) -> Lines:
     return lines
 
 
+def describe_errors(study: Study, has_surrogate: bool) -> Lines:
+    """The error terms of the questions that are asked, and which of their priors are assumed."""
+    lines, rows = [], []
+    if "calibration" in study.questions and study.experiments:
+        errors = study.errors.for_calibration(has_surrogate)
+        lines.append(("likelihood", f"{errors.likelihood}, by the {errors.algorithm} algorithm"))
+        rows += errors.described()
+    if {"joint", "rivals"} & set(study.questions):
+        rows += study.errors.for_verdict(has_surrogate, study.joint).described()
+    terms = {
+        row["term"]: f"{row['meaning']}; {row['prior']}" + "; assumed" * row["assumed"]
+        for row in rows
+    }
+    return lines + list(terms.items())
+
+
 def describe_experiment(study: Study, experiment: Experiment) -> Lines:
     """Each input, measurement and sensor, with what was read for it."""
     lines = [("readings", experiment.source)] if experiment.source else []
     for name, value in experiment.inputs.items():
         if (spec := study.model.inputs.get(name)) and spec.is_internal:
             continue
-        unit = spec.unit if spec else "m"
+        unit = study.input_units.get(name, "")
         text = f"{value} {unit}" if isinstance(value, Prior) else f"{value:g} {unit}"
         is_shared = isinstance(value, Prior) and name not in experiment.own
         notes = ["shared"] * (is_shared and len(study.experiments) > 1) + ["assumed"] * (
@@ -50,6 +70,9 @@ def describe_experiment(study: Study, experiment: Experiment) -> Lines:
         lines.append((name, "; ".join([text.strip(), *notes])))
         if measured := experiment.measured.get(name):
             lines.append((f"{name}, measured", f"{measured.value:g} {unit}; {measured.error}"))
+    for name, history in experiment.load.histories:
+        record = experiment.records.get(name)
+        lines.append((name, _history(study, history, study.input_units[name], record)))
     for name, trace in experiment.traces.items():
         sensor, values = experiment.sensors[name], trace.observed
         parts = [f"depth {sensor.depth:g} m"] * (study.model.sensors is None)
@@ -57,11 +80,30 @@ def describe_experiment(study: Study, experiment: Experiment) -> Lines:
         if values.notna().any():
             span = f"{values.min():g} to {values.max():g} {study.temperature_unit}"
             parts += [f"{len(trace)} readings, {times}, {span}", str(sensor.error)]
+            if sensor.lag:
+                parts.append(f"lag {_slot(sensor.lag, study.time_unit)}")
             parts += [f"{trace.held_out.sum()} held out"] * bool(trace.held_out.any())
         else:
             parts.append(times)
         lines.append((f"sensor {name}", "; ".join(parts)))
     return lines
+
+
+def _history(study: Study, history: History, unit: str, record: Record | None) -> str:
+    numbers = [value for value in history.values if not isinstance(value, str)]
+    names = dict.fromkeys(value for value in history.values if isinstance(value, str))
+    parts = [
+        f"a history of {len(history.times)} values" + (f" from {record.source}" if record else "")
+    ]
+    parts.append(f"{history.times[0]:g} to {history.times[-1]:g} {study.time_unit}")
+    if numbers:
+        parts.append(f"{min(numbers):g} to {max(numbers):g} {unit}".strip())
+    parts += [*names, *(f"times {_slot(factor, '')}" for factor in history.factors)]
+    return ", ".join(parts)
+
+
+def _slot(slot: Slot, unit: str) -> str:
+    return slot if isinstance(slot, str) else f"{slot:g} {unit}".strip()
 
 
 def describe_conditions(study: Study) -> list[tuple[str, Lines]]:
@@ -77,5 +119,7 @@ def describe_conditions(study: Study) -> list[tuple[str, Lines]]:
 def describe(study: Study) -> str:
     parts = [(study.title, describe_model(study))]
     parts += [(f"{name}:", lines) for name, lines in describe_conditions(study)]
+    if errors := describe_errors(study, bool(study.surrogate_kind)):
+        parts.append(("Error terms, which `[errors]` can state:", errors))
     blocks = ([title, *(f"  {name}: {text}" for name, text in lines)] for title, lines in parts)
     return "\n\n".join([*map("\n".join, blocks), *(f"Note: {note}" for note in study.cautions)])

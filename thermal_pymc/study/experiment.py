@@ -1,34 +1,19 @@
 """One test of one specimen, with everything converted to the model's units."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
 from thermal_pymc.errors import InputError, suggestion
-from thermal_pymc.models.interface import Case
+from thermal_pymc.models.interface import Case, Load
 from thermal_pymc.models.priors import Prior
-from thermal_pymc.study.measurement import Measurement, MeasurementError
-
-
-@dataclass(frozen=True)
-class Sensor:
-    """`depth` is the sensor's nominal place in the model."""
-
-    name: str
-    depth: float
-    error: MeasurementError
-
-    @property
-    def depth_input(self) -> str:
-        return depth_input(self.name)
-
-    def place(self, inputs: Mapping[str, Any]) -> Any:
-        return inputs.get(self.depth_input, self.depth)
+from thermal_pymc.study.histories import Record
+from thermal_pymc.study.measurement import Measurement, Size
+from thermal_pymc.study.sensor import Sensor
 
 
 @dataclass(frozen=True)
@@ -38,21 +23,38 @@ class Reading:
     value: float
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Experiment:
-    """`readings` has one dimension, `reading`, with coordinates `sensor` and `time`.
+    """A test that was run or, if its readings are NaN, conditions to predict.
 
-    `own` names the inputs with priors whose values are this specimen's alone.
+    Attributes
+    ----------
+    inputs, load
+        The inputs that are numbers or have priors, and those that are histories.
+    measured
+        Readings of some of the inputs.
+    readings
+        It has one dimension, `reading`, with the coordinates `sensor` and `time`. It may also have
+        `held_out`, and `sigma` where a reading has an uncertainty of its own.
+    own
+        The inputs with priors whose values are this specimen's alone.
+    records
+        Of the histories that were measured, by input.
+    entry
+        Its place under `[[experiments]]`, which the specimens of one table share.
     """
 
     name: str
     inputs: Mapping[str, float | Prior]
-    measured: Mapping[str, Measurement]
     sensors: Mapping[str, Sensor]
     readings: xr.DataArray = field(repr=False)
-    source: str
+    measured: Mapping[str, Measurement] = field(default_factory=dict)
+    source: str = ""
     own: frozenset[str] = frozenset()
     regime: str = "validation"
+    load: Load = field(default=Load(), repr=False)
+    records: Mapping[str, Record] = field(default_factory=dict)
+    entry: int = 0
 
     @property
     def held_out(self) -> np.ndarray:
@@ -65,18 +67,31 @@ class Experiment:
     def table(self) -> pd.DataFrame:
         columns = {name: self.readings[name].values for name in ("sensor", "time")}
         values = {"observed": self.readings.values, "held_out": self.held_out}
+        if "sigma" in self.readings.coords:
+            values["sigma"] = self.readings.sigma.values
         return pd.DataFrame({"experiment": self.name} | columns | values)
 
     @cached_property
     def traces(self) -> dict[str, pd.DataFrame]:
+        """The rows of `table` for each sensor."""
         return dict(iter(self.table.groupby("sensor", sort=False)))
 
     def case(self, inputs: Mapping[str, float] | None = None) -> Case:
         """At `inputs`, by default the nominal ones. A long trace is thinned."""
         inputs = self.nominal | dict(inputs or {})
-        times = [t.time.to_numpy()[thinned(len(t), 200)] for t in self.traces.values()]
-        places = [self.sensors[name].place(inputs) for name in self.traces]
+        times, places = [], []
+        for name, trace in self.traces.items():
+            sensor, read = self.sensors[name], trace.time.to_numpy()[thinned(len(trace), 200)]
+            # If the test started early, the last reading is later on the model's clock.
+            times.append(np.append(read, read[-1] - sensor.delays[0]) if sensor.start else read)
+            places.append(sensor.place(inputs))
         return Case(inputs, np.repeat(places, list(map(len, times))), np.concatenate(times))
+
+    def at(self, times: np.ndarray) -> "Experiment":
+        """The same conditions, to be predicted by every sensor at `times`."""
+        sensors = np.repeat(list(self.sensors), len(times))
+        rows = pd.DataFrame({"sensor": sensors, "time": np.resize(times, len(sensors))})
+        return replace(self, readings=readings_array(rows.assign(value=np.nan)))
 
     @property
     def priors(self) -> dict[str, Prior]:
@@ -88,9 +103,15 @@ class Experiment:
         return nominal_inputs(self.inputs, self.measured)
 
     def __iter__(self) -> Iterator[Reading]:
-        columns = self.readings.sensor.values, self.readings.time.values, self.readings.values
-        for sensor, time, value in zip(*columns, strict=True):
-            yield Reading(self.sensors[sensor], float(time), float(value))
+        table = self.table
+        sigmas = table.get("sigma", np.full(len(table), np.nan))
+        for name, time, value, sigma in zip(
+            table.sensor, table.time, table.observed, sigmas, strict=True
+        ):
+            sensor = self.sensors[name]
+            if not np.isnan(sigma):
+                sensor = replace(sensor, error=replace(sensor.error, sigma=Size(sigma)))
+            yield Reading(sensor, float(time), float(value))
 
     def reading(self, sensor: str | None, time: float | None) -> Reading:
         """The one reading of `sensor` at `time`. Either may be None where there is no choice."""
@@ -113,9 +134,11 @@ class Experiment:
         raise InputError(f"{place} has no reading at {time:g} s; the nearest is at {nearest:g} s")
 
 
-def depth_input(sensor: str) -> str:
-    """The name of the input that an uncertain depth becomes."""
-    return "depth_" + sensor.replace("/", "\N{DIVISION SLASH}")
+def readings_array(rows: pd.DataFrame) -> xr.DataArray:
+    """An experiment's readings, from the columns sensor, time, value and perhaps sigma."""
+    labels = [key for key in ("sensor", "time", "sigma") if key in rows]
+    coords = {key: ("reading", rows[key].to_numpy()) for key in labels}
+    return xr.DataArray(rows["value"].to_numpy(float), coords, "reading")
 
 
 def thinned(count: int, most: int) -> np.ndarray:

@@ -1,15 +1,18 @@
 """From a wide or long table to one row per reading, specimen by specimen."""
 
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
+from thermal_pymc.data.clock import STAMP, TIME_OF_DAY, is_clock
 from thermal_pymc.data.table import Table, label_of
 from thermal_pymc.data.traces import crossing
-from thermal_pymc.errors import InputError, suggestion
-from thermal_pymc.study.schema import ExperimentSection
+from thermal_pymc.data.units import convert, magnitude
+from thermal_pymc.errors import InputError, at_place, suggestion
+from thermal_pymc.study.schema import ExperimentSection, FromColumn
 
 
 def specimens(table: Table, section: ExperimentSection) -> Iterator[tuple[str | None, Table]]:
@@ -40,17 +43,50 @@ def constant_in(table: Table, name: str, unit: str | None) -> float:
     return float(values.iloc[0])
 
 
+def clock_of(
+    table: Table, section: ExperimentSection, zero: object, is_on_the_clock: bool, unit: str
+) -> pd.Series:
+    """The time since the start of each row up to the end.
+
+    `zero` is the start as it is written, or else an offset: on a clock, from its earliest stamp.
+    """
+    is_stamped = is_clock(table.frame[table.column(section.time)])
+    if is_stamped and not is_on_the_clock:
+        times = table.times(section.time, unit) - zero
+    else:
+        times = table.times(section.time, unit, zero)
+    if section.end is None:
+        return times
+    with at_place("end"):
+        if not is_stamped:
+            last = magnitude(str(section.end), unit) - magnitude(str(zero or 0), unit)
+        elif STAMP.fullmatch(str(section.end)):
+            last = (times - table.times(section.time, unit, section.end)).median()
+            if last <= 0 and re.fullmatch(TIME_OF_DAY, str(section.end)):
+                last += magnitude("1 day", unit)
+        else:
+            raise InputError('the table has clock times, so write one, such as "14:05:00"')
+        if not last > 0:
+            raise InputError("is not after the start; correct it")
+    return times[~(times > last * (1 + 1e-9))]
+
+
 def readings_in(
-    table: Table, section: ExperimentSection, depths: Mapping[str, float], unit: str, time_unit: str
+    table: Table,
+    section: ExperimentSection,
+    depths: Mapping[str, float],
+    unit: str,
+    clock: pd.Series,
 ) -> pd.DataFrame:
-    """Columns sensor, depth, time and value, ordered by sensor and time, without empty cells."""
+    """Columns sensor, depth, time and value, ordered by sensor and time, without empty cells.
+
+    There is also a column sigma, if any sensor's error names one.
+    """
     if section.temperature is None:
         rows = _wide(table, section, depths, unit)
     else:
         rows = _long(table, section, depths, table.numbers(section.temperature, unit))
-    rows = rows.assign(time=table.times(section.time, time_unit, section.start)).dropna(
-        subset="value"
-    )
+    rows = _with_sigmas(rows.assign(time=clock).dropna(subset="value"), table, section, unit)
     present = set(rows.sensor.unique())
     for name in depths or [section.temperature]:
         if rows.empty or (depths and name not in present):
@@ -65,6 +101,29 @@ def aligned(rows: pd.DataFrame, sensor: str, level: float, source: str) -> pd.Da
     """With the clock restarted where `sensor` first crosses `level`."""
     trace = rows[rows.sensor == sensor].set_index("time").value.to_frame(sensor)
     return rows.assign(time=rows.time - crossing(trace, sensor, level, source))
+
+
+def _with_sigmas(
+    rows: pd.DataFrame, table: Table, section: ExperimentSection, unit: str
+) -> pd.DataFrame:
+    sigmas = np.full(len(rows), np.nan)
+    for name in rows.sensor.unique():
+        error = getattr(section.sensors.get(name), "error", None) or section.error
+        if not (error and isinstance(error.sigma, FromColumn)):
+            continue
+        column, is_own = error.sigma.column, (rows.sensor == name).to_numpy()
+        values = table.numbers(column, None)[rows.index[is_own]]
+        if stated := table.unit_of(table.column(column)):
+            with at_place(f"{table.source}, column {column!r}"):
+                values[:] = convert(values.to_numpy(), stated, unit, difference=True)
+        # A standard deviation of repeats is zero where they happen to agree, as at the start.
+        if (bad := ~(values >= 0) | ((values == 0) & (not error.floor))).any():
+            raise InputError(
+                f"{table.place(bad.idxmax())}: the uncertainty in column {column!r} must be "
+                "positive; correct it, or if it is zero add a `floor`"
+            )
+        sigmas[is_own] = values
+    return rows if np.isnan(sigmas).all() else rows.assign(sigma=sigmas)
 
 
 def _distinct(rows: pd.DataFrame, table: Table, section: ExperimentSection) -> pd.DataFrame:

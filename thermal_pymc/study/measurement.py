@@ -42,13 +42,15 @@ class Size:
 class MeasurementError:
     """Noise of standard deviation `sigma` ⊕ `floor`, and a bias uniform on ± `bias`.
 
-    Relative sizes are shares of the true value's distance from `origin`.
+    Relative sizes are shares of the true value's distance from `origin`. If the noise
+    `is_per_reading`, each reading has a sigma of its own, and `sigma` is their RMS.
     """
 
     sigma: Size
     bias: Size = Size()
     floor: float = 0.0
     origin: float = 0.0
+    is_per_reading: bool = False
 
     @property
     def is_stated(self) -> bool:
@@ -60,6 +62,11 @@ class MeasurementError:
 
     def half_width(self, true: Any) -> Any:
         return self.bias.of(true - self.origin)
+
+    def bias_sd(self, true: np.ndarray) -> np.ndarray:
+        """Of a normal bias with the same variance. A share of the rise has the rise's sign."""
+        signs = np.sign(true - self.origin) if self.bias.relative else np.ones_like(true)
+        return signs * self.half_width(true) / np.sqrt(3)
 
     def sd(self, true: Any) -> Any:
         """Standard deviation of noise and bias together."""
@@ -111,11 +118,11 @@ class MeasurementError:
         return np.clip((reading - true) / noise, -1e100, 1e100), box, noise
 
     def __str__(self) -> str:
-        if not self.is_stated:
-            return "noise to be calibrated"
+        noise = f"sigma {self.sigma}" if self.is_stated else "noise to be learnt"
+        noise += " RMS, from a column" if self.is_per_reading else ""
         floor = f", floor {self.floor:g}" if self.floor else ""
         bias = f", bias ± {self.bias}" if self.bias.amount else ", no bias"
-        return f"sigma {self.sigma}{floor}{bias}"
+        return f"{noise}{floor}{bias}"
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import Discriminator, Field, Tag
 
-from thermal_pymc.study.section import Quantity, Section, number_or
+from thermal_pymc.study.section import Quantity, Section, TableSection, number_or
 
 
 class CorrectionSection(Section):
@@ -23,11 +23,11 @@ class CurveSection(Section):
     scale: Quantity | None = None
 
 
-class HistorySection(Section):
+class HistorySection(TableSection):
     times: list[Quantity] = []
     values: list[Quantity] = []
-    file: Path | None = None
     time: str = "time"
+    start: Any = None
     column: str | None = None
     scale: Quantity | None = None
 
@@ -78,7 +78,7 @@ class FaceSection(Section):
 
 class ModelSection(Section):
     kind: Literal["slab", "wall", "battery", "runs", "python", "pytensor", "command"]
-    surrogate: Literal["gp", "pce", "svr", "nn"] | None = None
+    surrogate: Literal["gp", "pce", "svr", "nn", "none"] | None = None
     components: int | None = Field(default=None, ge=1, le=200)
     runs: int = Field(default=256, ge=8, le=20_000)
 
@@ -105,6 +105,8 @@ class SimulatorSection(ModelSection):
     unit: str | None = None
     time_unit: str = "s"
     times: list[float] | None = None
+    positions: list[float] | None = Field(default=None, min_length=1)
+    position_unit: str = "m"
     sensors: list[str] | None = None
     align: AlignSection | None = None
     timeout: float | None = Field(default=None, gt=0)

@@ -2,17 +2,17 @@
 
 import re
 from collections.abc import Iterator
-from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeVar
 
 import pandas as pd
 from pydantic import ConfigDict, Discriminator, Field, Tag, ValidationError
 
 from thermal_pymc.errors import InputError, suggestion
-from thermal_pymc.study.model_schema import Model
-from thermal_pymc.study.section import Quantity, Section, number_or
+from thermal_pymc.study.model_schema import HistorySection, Model
+from thermal_pymc.study.section import Quantity, Section, TableSection, number_or
 
 BLANK = "FILL IN"
+Keys = TypeVar("Keys", bound=Section)
 
 
 class HyperpriorSection(Section):
@@ -44,27 +44,43 @@ class FromColumn(Section):
 
 
 def _kind_of_input(value: Any) -> str:
-    if isinstance(value, dict):
-        return "<column>" if "column" in value else "<prior>"
-    return "<number>"
+    if not isinstance(value, dict):
+        return "<number>"
+    if "dist" not in value and value.keys() & HistorySection.model_fields.keys() - {"column"}:
+        return "<history>"
+    return "<column>" if "column" in value else "<prior>"
 
 
-Input = Annotated[
-    Annotated[Quantity, Tag("<number>")]
-    | Annotated[FromColumn, Tag("<column>")]
-    | Annotated[PriorSection, Tag("<prior>")],
-    Discriminator(_kind_of_input),
-]
+def _kind_of_sigma(value: Any) -> str:
+    if not isinstance(value, dict):
+        return "<number>"
+    return "<column>" if "column" in value else "<prior>"
+
+
+def _kind_of_start(value: Any) -> str:
+    return "<prior>" if isinstance(value, dict) else "<time>"
+
+
 if TYPE_CHECKING:
+    Input = float | str | FromColumn | PriorSection | HistorySection
+    Sigma = float | str | FromColumn | PriorSection
     Value = float | str | FromColumn
-    Depth = float | str | PriorSection
+    Uncertain = float | str | PriorSection
+    Start = Any
 else:
-    Value, Depth = number_or(FromColumn), number_or(PriorSection)
+    _PRIOR = Annotated[PriorSection, Tag("<prior>")]
+    _FIXED = Annotated[Quantity, Tag("<number>")] | Annotated[FromColumn, Tag("<column>")]
+    _HISTORY = Annotated[HistorySection, Tag("<history>")]
+    Input = Annotated[_FIXED | _PRIOR | _HISTORY, Discriminator(_kind_of_input)]
+    Sigma = Annotated[_FIXED | _PRIOR, Discriminator(_kind_of_sigma)]
+    Value, Uncertain = number_or(FromColumn), number_or(PriorSection)
+    Start = Annotated[Annotated[Any, Tag("<time>")] | _PRIOR, Discriminator(_kind_of_start)]
 
 
 class ErrorSection(Section):
-    sigma: Quantity
+    sigma: Sigma | None = None
     bias: Quantity = 0.0
+    gain: Quantity = 0.0
     floor: Quantity = 0.0
 
 
@@ -75,21 +91,19 @@ class MeasuredSection(Section):
 
 
 class SensorSection(Section):
-    depth: Depth | None = None
+    depth: Uncertain | None = None
+    lag: Uncertain | None = None
     column: str | None = None
     error: ErrorSection | None = None
-
-
-class TableSection(Section):
-    file: Path | None = None
-    data: pd.DataFrame | None = None
 
 
 class ExperimentSection(TableSection):
     name: str | None = None
     regime: Literal["validation", "application"] = "validation"
     time: str = "time"
-    start: Any = None
+    position: str | None = None
+    start: Start = None
+    end: Any = None
     repeated: Literal["average"] | None = None
     temperature: str | None = None
     depth: str | None = None
@@ -128,6 +142,7 @@ class HoldOutSection(Section):
 
 class CalibrateSection(Section):
     likelihood: Literal["latent", "independent", "bias", "diagonal"] | None = None
+    algorithm: Literal["binned", "spectral"] | None = None
     hold_out: HoldOutSection | None = None
     level: float = Field(default=0.95, gt=0, lt=1)
 
@@ -136,10 +151,17 @@ class ComplianceSection(Section):
     limit: Quantity
     time: Quantity | None = None
     peak_until: Quantity | None = None
+    position: Quantity | None = None
     depth: Quantity | None = None
     sensor: str | None = None
     requirement: float | None = Field(default=None, gt=0, lt=1)
     inputs: dict[str, Input] = {}
+
+
+class PredictionSection(Section):
+    inputs: dict[str, Input] = {}
+    sensors: dict[str, SensorSection] = {}
+    times: list[Quantity] = []
 
 
 class RivalSection(Section):
@@ -164,6 +186,7 @@ class StudySection(Section):
     experiments: list[ExperimentSection] = []
     materials: list[MaterialSection] = []
     rivals: list[RivalSection] = []
+    errors: dict[str, Uncertain] = {}
     validation: ValidateSection | None = Field(default=None, alias="validate")
     calibrate: CalibrateSection | None = None
     compliance: ComplianceSection | None = None
@@ -186,8 +209,13 @@ def parse_study(written: dict[str, Any]) -> StudySection:
     if blanks := list(_blanks(written, "")):
         others = f", and {len(blanks) - 1} more" * (len(blanks) > 1)
         raise InputError(f'{blanks[0]}: is still "{BLANK}"{others}; state your own value')
+    return parsed(StudySection, written)
+
+
+def parsed(section: type[Keys], written: dict[str, Any]) -> Keys:
+    """`written` as that kind of section. Its first fault is reported on one line."""
     try:
-        return StudySection.model_validate(written)
+        return section.model_validate(written)
     except ValidationError as error:
         fault = error.errors()[0]
     steps = [step for step in fault["loc"] if not re.fullmatch("<[a-z]+>", str(step))]

@@ -1,5 +1,6 @@
 """What every part of a study's schema is built from."""
 
+from pathlib import Path
 from typing import Annotated, Any
 
 import pandas as pd
@@ -33,6 +34,11 @@ class Section(BaseModel):
                 if key not in keys:
                     raise ValueError(f"unknown key {key!r}; {suggestion(key, keys)}")
         return written
+
+
+class TableSection(Section):
+    file: Path | None = None
+    data: pd.DataFrame | None = None
 
 
 def number_or(table: Any) -> Any:

@@ -1,7 +1,7 @@
 """A user's own model, as a study describes it. Reading one runs none of its code."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -13,39 +13,64 @@ from thermal_pymc.data.runs import Runs, read_runs
 from thermal_pymc.data.table import plain_name
 from thermal_pymc.data.units import convert, parse_unit, spelt_unit
 from thermal_pymc.errors import InputError, at_place
-from thermal_pymc.models.interface import ForwardModel, InputSpec
+from thermal_pymc.models.interface import ForwardModel, InputSpec, Load
 from thermal_pymc.models.priors import Prior
 from thermal_pymc.study.model_schema import SimulatorSection
 
 _NEEDS = {
     "runs": ("file",),
     "python": ("function",),
-    "pytensor": ("function", "times"),
+    "pytensor": ("function",),
     "command": ("command", "output_file"),
 }
 
 
 @dataclass(frozen=True)
 class Simulator(ForwardModel):
-    """It gives temperatures only once `forward_model` has put an emulator in its place."""
+    """It gives no temperatures itself. Preparing the study puts a model that does in its place."""
 
     keys: SimulatorSection
     folder: Path
     input_names: Sequence[str]
     sensor_names: Sequence[str]
     unit: str
+    load: Load = field(default_factory=Load)
 
     def __post_init__(self) -> None:
         for key in _NEEDS[self.keys.kind]:
             if getattr(self.keys, key) is None:
                 raise InputError(f"a model of kind {self.keys.kind!r} needs `{key}`; add it")
+        if self.keys.kind == "pytensor" and self.times is None:
+            raise InputError("a model of kind 'pytensor' needs `times` or `positions`; add them")
+        if self.keys.positions and (self.keys.times or self.keys.align):
+            raise InputError("a model with `positions` has no `times` and no `align`; remove them")
+        if self.keys.surrogate == "none" and self.keys.kind == "runs":
+            raise InputError(
+                "a table cannot be called, so it needs a surrogate; remove `surrogate`"
+            )
+        if self.keys.surrogate == "none" and (self.keys.align or self.keys.timeout):
+            raise InputError('`align` and `timeout` need a surrogate; remove them, or "none"')
         if isinstance(self.keys.function, str) and ":" not in self.keys.function:
             raise InputError('write `function` as "file.py:name"')
-        for key in ("unit", "time_unit"):
+        for key in ("unit", "time_unit", "position_unit"):
             if (unit := getattr(self.keys, key)) and parse_unit(unit) is None:
                 raise InputError(f"{key}: {unit!r} is not a unit; correct it")
         if missing := [file for file in self.files if not file.is_file()]:
             raise InputError(f"{missing[0]} does not exist; check the path")
+
+    @property
+    def axis(self) -> tuple[str, str]:
+        """What the outputs run along, and its unit."""
+        keys = self.keys
+        return ("position", keys.position_unit) if keys.positions else ("time", keys.time_unit)
+
+    @property
+    def times(self) -> list[float] | None:
+        """The stated values along that axis."""
+        return self.keys.positions or self.keys.times
+
+    def under(self, load: Load) -> "Simulator":
+        return replace(self, load=load) if load.histories else self
 
     @cached_property
     def table(self) -> Runs | None:
@@ -66,7 +91,8 @@ class Simulator(ForwardModel):
     @cached_property
     def inputs(self) -> Mapping[str, InputSpec]:
         if self.table is None:
-            return dict.fromkeys(self.input_names, InputSpec(""))
+            spec = InputSpec("", takes_history=self.axis[0] == "time")
+            return self.load.inputs_of(dict.fromkeys(self.input_names, spec))
         return {name: InputSpec(self.table.units.get(name, "")) for name in self.table.inputs}
 
     @cached_property
@@ -103,4 +129,4 @@ class Simulator(ForwardModel):
         return assumed
 
     def temperature(self, inputs: Mapping[str, Any], place: Any, time: Any) -> Any:
-        raise InputError("this model has no surrogate yet; take it from tp.forward_model(study)")
+        raise InputError("this model is not ready; take it from tp.forward_model(study)")

@@ -2,32 +2,33 @@
 
 import math
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 
-from thermal_pymc.data.reader import load_table
 from thermal_pymc.data.units import magnitude
 from thermal_pymc.errors import InputError, at_place
 from thermal_pymc.models.builtin.wall import Wall
 from thermal_pymc.models.interface import InputSpec
 from thermal_pymc.physics import description as parts
-from thermal_pymc.physics.description import Curve, History, Scale, Slot
+from thermal_pymc.physics.description import Curve, History, Scale
 from thermal_pymc.study import model_schema as keys
+from thermal_pymc.study.histories import Record, read_history
 from thermal_pymc.study.measurement import share_of
+from thermal_pymc.study.slots import Slots
+from thermal_pymc.study.tables import Tables
 
 MATERIAL_UNITS = {"k": "W/m/K", "rho_c": "J/m^3/K"}
-_FACTOR, _SHARE = InputSpec("", 0.0), InputSpec("", 0.0, 1.0)
+_SHARE = InputSpec("", 0.0, 1.0)
 
 
 class WallBuilder:
-    """`files` are the histories that were read, and `record_ends` when each stops."""
+    """Builds one wall. `records` collects the measured histories that it holds."""
 
-    def __init__(self, scale: Scale, folder: Path) -> None:
-        self._scale, self._folder = scale, folder
+    def __init__(self, scale: Scale, tables: Tables) -> None:
+        self._scale, self._tables = scale, tables
         self._temperature = InputSpec.of_temperature(scale)
-        self._specs: dict[str, InputSpec] = {}
-        self.record_ends: dict[Path, float] = {}
+        self._slot = Slots()
+        self.records: list[Record] = []
 
     def build(self, written: keys.WallSection) -> Wall:
         layers = []
@@ -44,14 +45,14 @@ class WallBuilder:
         front, back = (self._face(name, getattr(written, name)) for name in ("front", "back"))
         if written.geometry != "planar" and not radius and back != parts.Face():
             raise InputError("a solid cylinder or sphere has no back face; remove `back`")
-        self._specs.setdefault("initial", self._temperature)
+        self._slot("initial", "initial", self._temperature)
         return Wall(
             scale=self._scale,
             tolerance=share_of(written.tolerance, "tolerance"),
             layers=tuple(layers),
             front=front,
             back=back,
-            specs=tuple(self._specs.items()),
+            specs=tuple(self._slot.specs.items()),
             geometry=written.geometry,
             inner_radius=radius,
         )
@@ -121,7 +122,7 @@ class WallBuilder:
         if not isinstance(written, keys.CurveSection):
             return Curve((self._slot(key, written, positive),))
         with at_place(key):
-            factors = self._factors(written.scale)
+            factors = self._slot.factors(written.scale)
             if written.polynomial and not (written.values or written.temperatures):
                 first = InputSpec(unit, 0.0 if len(written.polynomial) == 1 else -math.inf)
                 values = (
@@ -142,28 +143,15 @@ class WallBuilder:
     def _history(
         self, key: str, written: keys.Timed | None, spec: InputSpec, may_be_zero: bool = False
     ) -> History | None:
+        if written is None:
+            return None
         if not isinstance(written, keys.HistorySection):
-            return (
-                None if written is None else History((self._slot(key, written, spec, may_be_zero),))
-            )
+            timed = replace(spec, takes_history=True)
+            return History((self._slot(key, written, timed, may_be_zero),))
         with at_place(key):
-            times, values = [magnitude(time, "s") for time in written.times], written.values
-            if written.file and written.column and not (times or values):
-                table = load_table(path := self._folder / written.file.expanduser())
-                record = table.numbers(written.column, spec.unit or None).dropna()
-                clock = (
-                    table.times(written.time, "s")[record.index].dropna().sort_values(kind="stable")
-                )
-                times, values = clock.tolist(), record[clock.index].tolist()
-                self.record_ends[path] = max(times, default=0.0)
-            if not 0 < len(times) == len(values):
-                raise InputError("give `times` and as many `values`, or a `file` and its `column`")
-            if np.any(np.diff(times) < 0):
-                raise InputError("`times` must not fall; sort them")
-            if written.scale is not None and spec == self._temperature:
-                raise InputError("a temperature takes no `scale`; remove it")
-            slots = tuple(self._slot("values", value, spec, True) for value in values)
-            return History(slots, tuple(times), self._factors(written.scale))
+            history, record = read_history(written, spec, self._slot, self._tables)
+        self.records += [record] if record else []
+        return history
 
     def _correction(
         self, name: str, written: keys.CorrectionSection | None, unit: str
@@ -176,18 +164,5 @@ class WallBuilder:
                 raise InputError("`between` is the lowest temperature, then the highest")
             size = self._slot("size", written.size, InputSpec(unit, 0.0))
             correction = parts.Correction(key, size, (low, high), written.knots)
-        self._specs |= dict.fromkeys(correction.names, InputSpec("", is_internal=True))
+        self._slot.specs |= dict.fromkeys(correction.names, InputSpec("", is_internal=True))
         return correction
-
-    def _factors(self, written: float | str | None) -> tuple[Slot, ...]:
-        return () if written is None else (self._slot("scale", written, _FACTOR),)
-
-    def _slot(
-        self, key: str, written: float | str, spec: InputSpec, may_be_zero: bool = False
-    ) -> Slot:
-        with at_place(key):
-            if isinstance(written, str) and written.isidentifier():
-                if self._specs.setdefault(written, spec).unit != spec.unit:
-                    raise InputError(f"{written!r} is used elsewhere in other units; rename one")
-                return written
-            return spec.checked(magnitude(written, spec.unit), may_be_zero)

@@ -13,10 +13,12 @@ from thermal_pymc.inference.population.weights import normalised
 from thermal_pymc.inference.results.assemble import Run, assemble
 from thermal_pymc.inference.results.provenance import provenance
 from thermal_pymc.inference.results.stack import Result, groups_of
-from thermal_pymc.networks.campaign.network import Campaign
+from thermal_pymc.networks.campaign import Campaign
 
 
-def sample_nested(campaign: Campaign, seed: int, chains: int, draws: int | None) -> Result:
+def sample_nested(
+    campaign: Campaign, seed: int, chains: int, draws: int | None, with_prior: bool
+) -> Result:
     """Each chain is an independence sampler over its own share of the importance draws, so R-hat
     and ESS mean what they usually do. `draws` is the ESS sought in each chain."""
     started, rng = time.perf_counter(), np.random.default_rng(seed)
@@ -25,7 +27,11 @@ def sample_nested(campaign: Campaign, seed: int, chains: int, draws: int | None)
         drawn = nested.sample(ess, drawn)
         run = _as_run(nested, drawn, chains, rng)
         run.attrs |= provenance(seed) | {"sampling_time": time.perf_counter() - started}
-        checks: dict = {"predictive": False, "check_convergence": True, "cores": 1}
+        checks: dict = {
+            "predictive": with_prior and not campaign.specimens,
+            "check_convergence": True,
+            "cores": 1,
+        }
         result = assemble(run, campaign.model, rng, **checks)
         if (attrs := groups_of(result)["posterior"].attrs)["converged"] or drawn.ess < ess:
             break
@@ -45,18 +51,23 @@ def _as_run(nested: Nested, drawn: Weighted, chains: int, rng: np.random.Generat
             chain[step] = current
     shared = nested.values(drawn.points[picks.ravel()])
     own = {name: values[picks.ravel()] for name, values in drawn.own.items()}
-    for member in (m for block in campaign.blocks if not block.series for m in block.members):
-        scores = dict(zip(member.own, rng.normal(size=(len(member.own), picks.size)), strict=True))
-        for name, values in specimen_at(campaign, member.own, shared, scores).items():
-            own[name][:, member.index] = values
+    for fitted in campaign.covariance.fitted:
+        if not (fitted.rows or fitted.experiment.measured):  # held out, so it is a new specimen
+            priors = campaign.own(fitted.experiment)
+            scores = dict(zip(priors, rng.normal(size=(len(priors), picks.size)), strict=True))
+            for name, values in specimen_at(campaign, priors, shared, scores).items():
+                own[name][:, fitted.index] = values
     draws = shared | {
-        campaign.variable_of(name): own[name][:, [member.index for member in members]]
-        for name, members in campaign.specimens.items()
+        campaign.variable_of(name): own[name][:, indices]
+        for name, indices in campaign.specimens.items()
     }
-    attrs = dict(zip(("log_evidence", "log_evidence_se"), drawn.log_evidence, strict=True))
+    failure = f"the weights are worth {drawn.ess:.0f} draws; try iisga" * (drawn.ess < LEAST_ESS)
+    if not failure and nested.misses_a_mode(drawn):
+        failure = "the posterior has another mode; use iisga"
+    attrs = {"log_evidence": drawn.evidence.log, "log_evidence_se": drawn.evidence.relative_error}
     return Run(
         {name: v.reshape(*picks.shape, *v.shape[1:]) for name, v in draws.items()},
         xr.Dataset({"log_weight": (("chain", "draw"), drawn.log_weights[picks])}),
         attrs | {"method": "nested", "nan_calls": drawn.failures},
-        f"the weights are worth {drawn.ess:.0f} draws; try iisga" * (drawn.ess < LEAST_ESS),
+        failure,
     )

@@ -6,22 +6,27 @@ is linear in their number. The estimate of the evidence is unbiased (Tran, Schar
 """
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pytensor.tensor as pt
 from loky import cpu_count
-from scipy.special import logsumexp
+from scipy.special import logsumexp, ndtri
+from scipy.stats import qmc
 
 from thermal_pymc.errors import InputError
 from thermal_pymc.inference.coordinates import coordinate_of
-from thermal_pymc.inference.nested.specimens import Specimens
+from thermal_pymc.inference.estimate import Estimate
+from thermal_pymc.inference.nested.specimens import Shared, Specimens
+from thermal_pymc.inference.nested.starts import local_optima
 from thermal_pymc.inference.population.mixture import Mixture, Normal, fit_mixture
-from thermal_pymc.inference.population.weights import largest_step, normalised
-from thermal_pymc.networks.campaign.network import Campaign
+from thermal_pymc.inference.population.weights import largest_step, mean_weight, normalised
+from thermal_pymc.networks.binned.covariance import Binned
+from thermal_pymc.networks.campaign import Campaign
 from thermal_pymc.tensors.graphs import NumpyFunction, vectorized
 from thermal_pymc.tensors.threads import one_blas_thread
 
@@ -29,6 +34,10 @@ LEAST_ESS = 400
 _BATCH, _CHUNK = 768, 128
 _FREEDOM = 12.0
 _MOST_INNER, _MOST_DRAWS_PER_ESS = 64, 30
+_STARTS = 16
+# Another optimum is a mode of its own if it is this many deviations from the draws' mean, and its
+# log density is within so much of theirs.
+_FAR, _COMPARABLE = 5.0, 12.0
 
 
 @dataclass(frozen=True)
@@ -56,10 +65,9 @@ class Weighted:
         return float(1 / np.square(self.weights).sum()) if self.log_weights.max() > -1e299 else 0.0
 
     @property
-    def log_evidence(self) -> tuple[float, float]:
-        """With its standard error."""
-        variance = max(1 / max(self.ess, 1) - 1 / len(self.points), 0.0)
-        return float(normalised(self.log_weights)[1]), variance**0.5
+    def evidence(self) -> Estimate:
+        count = len(self.points)
+        return mean_weight(float(normalised(self.log_weights)[1]), count / max(self.ess, 1), count)
 
     @classmethod
     def joined(cls, parts: list["Weighted"]) -> "Weighted":
@@ -81,14 +89,17 @@ class Nested:
         }
         moments = [coordinate.moments(fixed) for coordinate, fixed in self._shared.values()]
         self._mode, self._widths = np.reshape(moments, (-1, 2)).T
-        start = self.values(self._mode[None])
-        self._specimens = [
-            Specimens(campaign, block, start) for block in campaign.blocks if block.series
-        ]
-        one = {name: pt.dscalar() for name in self._shared}
-        many = {symbol: pt.dvector() for symbol in one.values()}
-        tests = vectorized([campaign.materials_log_likelihood(one)], many)
-        self._materials = NumpyFunction(list(many.values()), tests)
+        self._specimens: list[Specimens] = []
+        self._optima = np.zeros((0, len(self._mode)))
+        self._of_shared = self._batched(campaign.shared_log_likelihood)
+        self._of_field: NumpyFunction | None = None
+        if isinstance(covariance := campaign.covariance, Binned):
+            start = self._at(self._mode[None], 1.0)
+            blocks = (block for block in covariance.blocks if block.series)
+            self._specimens = [Specimens(campaign, block, start) for block in blocks]
+        else:
+            # A dense field has no specimens to integrate out, and its likelihood is quick.
+            self._of_field = self._batched(covariance.log_likelihood)
 
     def values(self, points: np.ndarray) -> dict[str, np.ndarray]:
         pairs = zip(self._shared.items(), points.T, strict=True)
@@ -111,6 +122,22 @@ class Nested:
             message = f"the model failed on {drawn.failures} draws, which count as impossible"
             warnings.warn(message, RuntimeWarning, stacklevel=2)
         return drawn
+
+    def misses_a_mode(self, drawn: Weighted) -> bool:
+        """Whether least squares found an optimum that the draws did not, and that could matter."""
+        if not len(self._optima) or not drawn.ess:
+            return False
+        columns, normal = self._input_columns, Normal.of(drawn.points.T, drawn.weights)
+        mean = normal.mean[:, 0]
+        # Each optimum is given the error terms that suit the draws. The draws' own mean is last.
+        points = np.tile(mean, (len(self._optima) + 1, 1))
+        points[:-1, columns] = self._optima[:, columns]
+        with one_blas_thread(), np.errstate(all="ignore"):
+            there = self._integrate(points, self.factor, self._rng).log_weights
+        spread = Normal.of(drawn.points.T[columns], drawn.weights)
+        distances = np.linalg.norm(spread.whiten(points.T[columns]), axis=0)
+        is_far = distances > _FAR + np.sqrt(len(columns))
+        return bool((is_far & (there > there[~is_far].max() - _COMPARABLE)).any())
 
     def likelihoods(self, points: np.ndarray, factor: float) -> np.ndarray:
         """Draws × experiments of the log likelihood under another size of discrepancy."""
@@ -166,10 +193,11 @@ class Nested:
 
     def _laplace(self) -> Normal:
         """Gauss–Newton on the model's inputs, with Newton's method on all that is shared."""
+        self._start_at_best_fit()
         factor, before = np.diag(self._widths) / 10, self._mode
         for attempt in range(60):
-            shared, rate = self.values(self._mode[None]), 1.0 if attempt < 12 else 0.5
-            is_solved = [s.linearise(self._mode, self._widths, shared) for s in self._specimens]
+            here, rate = self._at(self._mode[None], self.factor), 1.0 if attempt < 12 else 0.5
+            is_solved = [each.linearise(here, self._widths) for each in self._specimens]
             if not all(is_solved):
                 if not attempt:
                     raise InputError("the model fails at the priors' centre; check the priors")
@@ -177,12 +205,49 @@ class Nested:
             before, moved = self._mode, 0.0
             if self._shared:
                 factor, moved = self._climb(factor, rate)
-            shared = self.values(self._mode[None])
-            weights = self._weights(shared, 1, self.factor)
-            steps = [each.recentre(self._mode, shared, weights, rate) for each in self._specimens]
+            here = self._at(self._mode[None], self.factor)
+            steps = [each.recentre(here, rate) for each in self._specimens]
             if attempt and max([moved, *steps]) < 0.3:
                 break
         return Normal(self._mode[:, None], factor)
+
+    @cached_property
+    def _input_columns(self) -> list[int]:
+        """Of the shared inputs that the fitted readings depend on."""
+        names = {name for each in self._specimens for name in each.block.priors}
+        return [column for column, name in enumerate(self._shared) if name in names]
+
+    def _start_at_best_fit(self) -> None:
+        """Least squares from draws of the priors, unless specimens differ and would absorb the fit.
+
+        Wide priors may put their centre far from any mode, and there may be several.
+        """
+        columns, model_inputs = self._input_columns, self.campaign.study.model.inputs
+        if len(self._optima) or not columns or self.campaign.specimens.keys() & model_inputs.keys():
+            return
+        centre, whiteners = self._at(self._mode[None], self.factor), []
+        for each in self._specimens:
+            [precisions] = each.precisions(centre).matrices
+            values, axes = np.linalg.eigh(precisions)
+            whiteners.append(np.sqrt(values.clip(0))[..., None] * axes.swapaxes(-1, -2))
+
+        def points_at(scores: np.ndarray) -> np.ndarray:
+            points = np.tile(self._mode, (len(scores), 1))
+            points[:, columns] += scores * self._widths[columns]
+            return points
+
+        def residuals(scores: np.ndarray) -> np.ndarray:
+            values, rows = self.values(points_at(scores)), [scores]
+            for each, whitener in zip(self._specimens, whiteners, strict=True):
+                misses = each.residuals(values, each.centre + np.zeros((len(scores), 1, 1)))
+                shaped = misses.reshape(len(scores), *whitener.shape[:-1], 1)
+                rows.append((whitener @ shaped).reshape(len(scores), -1))
+            return np.hstack(rows)
+
+        starts = ndtri(qmc.Sobol(len(columns), rng=self._rng).random(_STARTS).clip(1e-3, 0.999))
+        starts[0] = 0.0
+        self._optima = points_at(local_optima(residuals, starts))
+        self._mode = self._optima[0] if len(self._optima) else self._mode
 
     def _climb(self, factor: np.ndarray, rate: float) -> tuple[np.ndarray, float]:
         """One step, by differences along the columns of `factor`, which it improves."""
@@ -206,10 +271,12 @@ class Nested:
 
     def _approximate(self, points: np.ndarray) -> np.ndarray:
         def chunk(points: np.ndarray, factor: float, rng: np.random.Generator) -> np.ndarray:
-            shared = self.values(points)
-            weights = self._weights(shared, len(points), factor)
-            logs = sum(each.approximate(points, shared, weights).sum(1) for each in self._specimens)
-            return np.fmax(logs + self._log_prior(points, shared), -1e300)
+            shared = self._at(points, factor)
+            logs = sum(each.approximate(shared).sum(1) for each in self._specimens)
+            logs = (
+                logs + self._field_log_likelihood(shared) + self._log_prior(points, shared.values)
+            )
+            return np.fmax(logs, -1e300)
 
         return np.concatenate(self._in_chunks(chunk, points, self.factor))
 
@@ -224,34 +291,49 @@ class Nested:
         return drawn
 
     def _integrate(self, points: np.ndarray, factor: float, rng: np.random.Generator) -> Weighted:
-        shared, shape = self.values(points), (len(points), len(self.campaign.members))
-        weights = self._weights(shared, len(points), factor)
+        shared, shape = (
+            self._at(points, factor),
+            (len(points), len(self.campaign.study.experiments)),
+        )
         logs, variance, failures = np.zeros(shape), np.zeros(len(points)), 0
         own = {name: np.full(shape, np.nan) for name in self.campaign.specimens}
         for each in self._specimens:
-            result = each.integrate(points, shared, weights, self._inner, rng)
-            logs[:, each.block.indices] = result.log
+            result = each.integrate(shared, self._inner, rng)
+            logs[:, each.indices] = result.log
             variance, failures = variance + result.variance.sum(1), failures + int(result.failures)
             for name, values in result.own.items():
-                own[name][:, each.block.indices] = values
-        rest = self._log_prior(points, shared)
+                own[name][:, each.indices] = values
+        if self._of_field:
+            # Its experiments share their errors, so the whole stands in the first one's place.
+            logs[:, 0] = self._field_log_likelihood(shared)
+            failures = int(np.isnan(logs).sum())
+        rest = self._log_prior(points, shared.values)
         return Weighted(points, logs, rest, own, np.nan_to_num(variance), failures)
 
-    def _log_prior(self, points: np.ndarray, shared: dict[str, np.ndarray]) -> np.ndarray:
+    def _at(self, points: np.ndarray, factor: float) -> Shared:
+        return Shared(points, self.values(points), factor)
+
+    def _field_log_likelihood(self, shared: Shared) -> Any:
+        return self._of_field(*shared.values.values())[0] if self._of_field else 0.0
+
+    def _log_prior(self, points: np.ndarray, shared: Mapping[str, np.ndarray]) -> np.ndarray:
         """With the material tests."""
         pairs = zip(self._shared.values(), points.T, strict=True)
         prior = sum((c.log_prior(u, fixed) for (c, fixed), u in pairs), np.zeros(len(points)))
-        return prior + self._materials(*shared.values())[0]
+        return prior + self._of_shared(*shared.values())[0]
 
-    def _weights(self, shared: dict[str, np.ndarray], count: int, factor: float) -> np.ndarray:
-        return self.campaign.errors.weights(shared, np, factor) + np.zeros((count, 1))
+    def _batched(self, graph_of: Callable[[dict], Any]) -> NumpyFunction:
+        """A function of draws of the shared unknowns, from a graph of one of each."""
+        one = {name: pt.dscalar() for name in self._shared}
+        many = {symbol: pt.dvector() for symbol in one.values()}
+        return NumpyFunction(list(many.values()), vectorized([graph_of(one)], many))
 
     def _in_chunks(self, work: Callable, points: np.ndarray, factor: float) -> list:
         def quietly(chunk: np.ndarray, rng: np.random.Generator) -> object:
             with np.errstate(all="ignore"):
                 return work(chunk, factor, rng)
 
-        size = max(_CHUNK * 32 // max(len(self.campaign.members), 32), 8)
+        size = max(_CHUNK * 32 // max(len(self.campaign.study.experiments), 32), 8)
         chunks = [points[start : start + size] for start in range(0, len(points), size)]
         if len(chunks) == 1:
             return [quietly(points, self._rng)]

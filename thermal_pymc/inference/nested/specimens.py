@@ -1,146 +1,186 @@
-"""Each experiment's likelihood with its specimen's own inputs integrated out."""
+"""Each experiment's likelihood, with its specimen's own inputs integrated out.
+
+About a point, the residuals are linear in the own coordinates x and the shared ones s:
+
+    r(x, s) = r₀ − Jₓ (x − x₀) − Jₛ (s − s₀)
+
+With errors of covariance Σ and a normal prior N(μ, D) on x, the integral over x is then Gaussian,
+with the precision H = Jₓᵀ Σ⁻¹ Jₓ + D⁻¹. That is Laplace's approximation. It needs no solve, and
+guides importance draws of x, which use the true model and the true prior and so are exact.
+
+Axes are named: draws of the shared unknowns, members of the block, own inputs, and bins, which are
+all of a member's series end to end.
+"""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import logsumexp
 
 from thermal_pymc.inference.coordinates import coordinate_of
-from thermal_pymc.networks.campaign.block import Block
-from thermal_pymc.networks.campaign.network import Campaign
+from thermal_pymc.networks.binned.block import Block, Precisions
+from thermal_pymc.networks.campaign import Campaign
 
 _WIDENING = 1.02
-Shared = Mapping[str, np.ndarray]
+_STEP = 1e-3  # of a prior's width; a smaller one would see the rounding in a user's own solver
+
+
+class Shared(NamedTuple):
+    """Draws of the shared unknowns. `factor` multiplies a stated discrepancy."""
+
+    points: np.ndarray  # draws × coordinates
+    values: Mapping[str, np.ndarray]  # each one's draws
+    factor: float = 1.0
 
 
 @dataclass(frozen=True)
 class Integral:
-    """Draws × members of the log likelihood, its variance, and one draw of each input."""
+    """Draws × members of the log likelihood, its variance, and one draw of each own input."""
 
     log: np.ndarray
     variance: np.ndarray
-    own: dict[str, np.ndarray]
     failures: int
+    own: dict[str, np.ndarray] = field(default_factory=dict)
+
+
+class _Laplace(NamedTuple):
+    log: np.ndarray  # draws × members
+    best: np.ndarray  # draws × members × own
+    precision: np.ndarray  # H, as draws × members × own × own
+    pulls: np.ndarray  # Σ⁻¹ Jₓ, as draws × members × bins × own
 
 
 class Specimens:
-    """One block, linearised about `centre` in its own coordinates and a point in the shared ones.
+    """One block, linearised about `centre`, which is members × own coordinates."""
 
-    Laplace's approximation to that is cheap, and guides the importance draws that are exact.
-    Shared coordinates come as draws × those in `inputs`, with all shared values beside them.
-    """
-
-    def __init__(self, campaign: Campaign, block: Block, shared: Shared) -> None:
-        self._campaign, self.block = campaign, block
+    def __init__(self, campaign: Campaign, block: Block, start: Shared) -> None:
+        self._campaign, self.block, self.indices = campaign, block, block.indices
         self._own = {name: coordinate_of(prior) for name, prior in block.own.items()}
-        self.inputs = [name for name in block.priors if name not in block.own]
-        self._columns = [list(campaign.shared).index(name) for name in self.inputs]
-        self.centre = self._prior(shared)[0][0] + np.zeros((len(block.members), 1))
+        self._inputs = [name for name in block.priors if name not in block.own]
+        self._columns = [list(campaign.shared).index(name) for name in self._inputs]
+        [mean], _ = self._prior(start)
+        self.centre = mean + np.zeros((len(block.members), 1))
 
-    def linearise(self, point: np.ndarray, widths: np.ndarray, shared: Shared) -> bool:
+    def linearise(self, at: Shared, widths: np.ndarray) -> bool:
         """By forward differences. False, and nothing changes, if the model fails there."""
-        size = len(self._own)
-        steps = 1e-4 * np.r_[self._prior(shared)[1][0, 0], widths[self._columns]]
+        size, point = len(self._own), at.points[0, self._columns]
+        steps = _STEP * np.r_[self._prior(at)[1][0, 0], widths[self._columns]]
         offsets = np.r_[np.zeros((1, len(steps))), np.diag(steps)]
-        moved = point[self._columns] + offsets[:, size:]
         values = {
             name: coordinate_of(self._campaign.shared[name]).value(column)
-            for name, column in zip(self.inputs, moved.T, strict=True)
+            for name, column in zip(self._inputs, (point + offsets[:, size:]).T, strict=True)
         }
-        residuals = self._residuals(values, self.centre + offsets[:, None, :size])
+        residuals = self.residuals(values, self.centre + offsets[:, None, :size])
         if not np.isfinite(residuals).all():
             return False
         slopes = (residuals[0] - residuals[1:]) / steps[:, None, None]
-        self._point, self._about = point[self._columns], self.centre
+        self._point, self._about = point, self.centre
+        # [Jₓ, Jₛ, r₀], as members × bins × (own + shared + 1).
         self._linear = np.concatenate([slopes, residuals[:1]]).transpose(1, 2, 0)
         return True
 
-    def recentre(
-        self, point: np.ndarray, shared: Shared, weights: np.ndarray, rate: float
-    ) -> float:
+    def recentre(self, at: Shared, rate: float) -> float:
         """Step towards each specimen's best inputs. Gives the step in posterior deviations."""
-        _, best, matrix, _ = self._laplace(point[None], shared, self.block.precisions(weights))
-        step = best[0] - self._about
-        reach = np.abs(step / np.maximum(self._prior(shared)[1][0], 0.3)).max(1, initial=1.0)
+        laplace = self._laplace(at, self.precisions(at))
+        step = laplace.best[0] - self._about
+        reach = np.abs(step / np.maximum(self._prior(at)[1][0], 0.3)).max(1, initial=1.0)
         self.centre = self._about + rate * step / reach[:, None]
-        return float(np.sqrt(np.einsum("ei,eij,ej->e", step, matrix[0], step).max()))
+        return float(np.sqrt(np.einsum("ei,eij,ej->e", step, laplace.precision[0], step).max()))
 
-    def approximate(self, points: np.ndarray, shared: Shared, weights: np.ndarray) -> np.ndarray:
-        return self._laplace(points, shared, self.block.precisions(weights))[0]
+    def approximate(self, shared: Shared) -> np.ndarray:
+        """Draws × members of the log likelihood, by Laplace's approximation."""
+        return self._laplace(shared, self.precisions(shared)).log
 
-    def integrate(
-        self,
-        points: np.ndarray,
-        shared: Shared,
-        weights: np.ndarray,
-        count: int,
-        rng: np.random.Generator,
-    ) -> Integral:
+    def integrate(self, shared: Shared, count: int, rng: np.random.Generator) -> Integral:
         """An unbiased estimate, from `count` antithetic draws for each specimen."""
-        precisions, normalisers = errors = self.block.precisions(weights)
-        _, best, matrix, pulls = self._laplace(points, shared, errors)
-        residuals, size = self._residuals(shared, best), len(self._own)
+        precisions, size = self.precisions(shared), len(self._own)
         if not size:
-            logs = normalisers - 0.5 * self._squares(precisions, residuals[..., None])[..., 0]
-            return Integral(np.fmax(logs, -np.inf), np.zeros_like(logs), {}, np.isnan(logs).sum())
-        # One more step, with the true model and the true prior.
-        mean, sd = self._prior(shared)
-        behind, here, ahead = (
-            self._log_priors(best + step * sd, shared) for step in (-0.2, 0, 0.2)
-        )
-        is_smooth = np.isfinite(behind + ahead)
-        slope = np.where(is_smooth, (ahead - behind) / 0.4, (mean - best) / sd) / sd
-        slope += (np.nan_to_num(residuals)[..., None, :] @ pulls)[..., 0, :]
-        bend = np.where(is_smooth, np.clip((2 * here - ahead - behind) / 0.04, 0.3, 4), 1)
-        matrix = matrix + np.eye(size) * ((bend - 1) / sd**2)[..., None]
-        best = best + np.linalg.solve(matrix, slope[..., None])[..., 0]
-        factor = _WIDENING * np.linalg.inv(np.linalg.cholesky(matrix))
-        normal = rng.standard_normal((*best.shape[:2], count // 2, size))
-        normal = np.concatenate([normal, -normal], axis=2)
-        draws = np.moveaxis(best[:, :, None] + normal @ factor, 2, 0)
-        residuals = np.moveaxis(self._residuals(shared, draws), 0, -1)
-        logs = normalisers[..., None] - 0.5 * self._squares(precisions, residuals)
-        logs += 0.5 * (normal**2).sum(-1) + size / 2 * np.log(2 * np.pi)
-        logs += np.log(np.diagonal(factor, axis1=-2, axis2=-1)).sum(-1, keepdims=True)
-        priors = np.moveaxis(self._log_priors(draws, shared).sum(-1), 0, -1)
-        failures = (np.isnan(logs) & np.isfinite(priors)).sum()
-        logs = np.fmax(logs + priors, -1e300)
+            residuals = self.residuals(shared.values, np.zeros((len(shared.points), 1, 0)))
+            logs = precisions.log_density(residuals[..., None])[..., 0]
+            return Integral(np.fmax(logs, -np.inf), np.zeros_like(logs), int(np.isnan(logs).sum()))
+        best, precision = self._corrected(shared, self._laplace(shared, precisions))
+        factor = _WIDENING * np.linalg.inv(np.linalg.cholesky(precision))
+        scores = rng.standard_normal((*best.shape[:2], count // 2, size))
+        scores = np.concatenate([scores, -scores], axis=2)  # draws × members × count × own
+        own = np.moveaxis(best[:, :, None] + scores @ factor, 2, 0)  # count first
+        logs = self._log_densities(shared, own, precisions)  # draws × members × count
+        priors = np.moveaxis(self._log_priors(own, shared).sum(-1), 0, -1)
+        failures = int((np.isnan(logs) & np.isfinite(priors)).sum())
+        proposal = -0.5 * (scores**2).sum(-1) - size / 2 * np.log(2 * np.pi)
+        proposal -= np.log(np.diagonal(factor, axis1=-2, axis2=-1)).sum(-1, keepdims=True)
+        logs = np.fmax(logs + priors - proposal, -1e300)
         total = logsumexp(logs, axis=-1)
+        # Each antithetic pair is one independent estimate, here over the mean of them all.
         pairs = np.exp(logs - total[..., None]).reshape(*total.shape, 2, -1).sum(2) * count / 2
+        # Adding Gumbel noise and taking the largest picks one draw in proportion to its weight.
         picks = (logs + rng.gumbel(size=logs.shape)).argmax(-1)[None, ..., None]
-        chosen = np.take_along_axis(draws, picks, 0)[0]
-        own = {name: self._own[name].value(chosen[..., i]) for i, name in enumerate(self._own)}
-        return Integral(total - np.log(count), pairs.var(-1, ddof=1) / (count / 2), own, failures)
+        chosen = self._own_values(np.take_along_axis(own, picks, 0)[0])
+        return Integral(
+            total - np.log(count), pairs.var(-1, ddof=1) / (count / 2), failures, chosen
+        )
 
-    def _laplace(
-        self, points: np.ndarray, shared: Shared, errors: tuple[np.ndarray, np.ndarray]
-    ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-        """The log likelihood, the best own coordinates, their precision, and Σ⁻¹ × their slopes."""
-        precisions, normalisers = errors
+    def precisions(self, shared: Shared, own: np.ndarray | None = None) -> Precisions:
+        """Of the errors. Where those depend on the own inputs, by default at their centre."""
+        values = {name: column[:, None] for name, column in shared.values.items()}
+        values |= self._own_values(self.centre if own is None else own)
+        weights = self.block.weights(values, np, shared.factor)
+        return self.block.precisions(weights + np.zeros((len(shared.points), 1, 1, 1)))
+
+    def residuals(self, shared: Mapping[str, np.ndarray], own: np.ndarray) -> np.ndarray:
+        """(..., draws, members, bins) of the true model, from own coordinates of that shape."""
+        values = {name: shared[name][:, None] for name in self._inputs} | self._own_values(own)
+        return self.block.observed - self.block.outputs(values, np) + np.zeros((*own.shape[:-1], 1))
+
+    def _laplace(self, shared: Shared, errors: Precisions) -> _Laplace:
+        """With v = [x₀ − μ, s₀ − s, 1], the residuals at the prior's mean are r = linear · v.
+
+        log L = normaliser − ½ (rᵀ Σ⁻¹ r − bᵀ H⁻¹ b) − ½ log |H D|,    b = Jₓᵀ Σ⁻¹ r
+        """
         size, linear = len(self._own), self._linear
-        shaped = linear.reshape(*precisions.shape[1:4], -1)
-        pulls = (precisions @ shaped).reshape(len(points), *linear.shape)
+        by_series = linear.reshape(*errors.matrices.shape[1:4], -1)
+        pulls = (errors.matrices @ by_series).reshape(len(shared.points), *linear.shape)
         gram = linear.swapaxes(1, 2) @ pulls
         mean, sd = self._prior(shared)
-        offsets = np.ones(gram.shape[:-1])
-        offsets[..., :size] = self._about - mean
-        offsets[..., size:-1] = (self._point - points[:, self._columns])[:, None]
-        pull = (gram @ offsets[..., None])[..., 0]
-        matrix = gram[..., :size, :size] + np.eye(size) / sd[..., None] ** 2
-        step = np.linalg.solve(matrix, pull[..., :size, None])[..., 0]
-        squares = (offsets * pull).sum(-1) - (step * pull[..., :size]).sum(-1)
-        volume = np.linalg.slogdet(matrix)[1] / 2 + np.log(sd).sum(-1)
-        return normalisers - squares / 2 - volume, mean + step, matrix, pulls[..., :size]
+        v = np.ones(gram.shape[:-1])
+        v[..., :size] = self._about - mean
+        v[..., size:-1] = (self._point - shared.points[:, self._columns])[:, None]
+        pull = (gram @ v[..., None])[..., 0]
+        precision = gram[..., :size, :size] + np.eye(size) / sd[..., None] ** 2
+        step = np.linalg.solve(precision, pull[..., :size, None])[..., 0]
+        squares = (v * pull).sum(-1) - (step * pull[..., :size]).sum(-1)
+        volume = np.linalg.slogdet(precision)[1] / 2 + np.log(sd).sum(-1)
+        log = errors.normalisers - squares / 2 - volume
+        return _Laplace(log, mean + step, precision, pulls[..., :size])
 
-    def _prior(self, shared: Shared) -> np.ndarray:
-        """Means and deviations, each as draws × 1 × own inputs."""
-        moments = np.empty((2, max(map(len, shared.values()), default=1), 1, len(self._own)))
+    def _corrected(self, shared: Shared, laplace: _Laplace) -> tuple[np.ndarray, np.ndarray]:
+        """The best own coordinates and their precision, after a step on the true model and prior."""
+        best, (mean, sd) = laplace.best, self._prior(shared)
+        behind, here, ahead = (self._log_priors(best + k * sd, shared) for k in (-0.2, 0, 0.2))
+        is_smooth = np.isfinite(behind + ahead)
+        slope = np.where(is_smooth, (ahead - behind) / 0.4, (mean - best) / sd) / sd
+        residuals = np.nan_to_num(self.residuals(shared.values, best))
+        slope += (residuals[..., None, :] @ laplace.pulls)[..., 0, :]
+        bend = np.where(is_smooth, np.clip((2 * here - ahead - behind) / 0.04, 0.3, 4), 1)
+        precision = laplace.precision + np.eye(len(self._own)) * ((bend - 1) / sd**2)[..., None]
+        return best + np.linalg.solve(precision, slope[..., None])[..., 0], precision
+
+    def _log_densities(self, shared: Shared, own: np.ndarray, errors: Precisions) -> np.ndarray:
+        """Draws × members × count, from own coordinates as count × draws × members × own."""
+        residuals = self.residuals(shared.values, own)
+        if not self.block.weights_vary_by_specimen:
+            return errors.log_density(np.moveaxis(residuals, 0, -1))
+        pairs = zip(own, residuals, strict=True)
+        each = [self.precisions(shared, x).log_density(r[..., None]) for x, r in pairs]
+        return np.concatenate(each, axis=-1)
+
+    def _prior(self, shared: Shared) -> tuple[np.ndarray, np.ndarray]:
+        """μ and √D, each as draws × 1 × own."""
+        mean, sd = np.empty((2, len(shared.points), 1, len(self._own)))
         for i, (name, coordinate) in enumerate(self._own.items()):
-            moments[0, ..., i], moments[1, ..., i] = coordinate.moments(
-                self._parameters(name, shared)
-            )
-        return np.array([moments[0], np.maximum(moments[1], 1e-12)])
+            mean[..., i], sd[..., i] = coordinate.moments(self._parameters(name, shared))
+        return mean, np.maximum(sd, 1e-12)
 
     def _log_priors(self, own: np.ndarray, shared: Shared) -> np.ndarray:
         logs = [
@@ -150,15 +190,8 @@ class Specimens:
         return np.stack(logs, axis=-1)
 
     def _parameters(self, name: str, shared: Shared) -> dict:
-        columns = {key: values[:, None] for key, values in shared.items()}
+        columns = {key: values[:, None] for key, values in shared.values.items()}
         return self._campaign.parameters(name, self.block.own[name], columns)
 
-    def _residuals(self, shared: Shared, own: np.ndarray) -> np.ndarray:
-        values = {name: shared[name][:, None] for name in self.inputs}
-        values |= {name: c.value(own[..., i]) for i, (name, c) in enumerate(self._own.items())}
-        return self.block.observed - self.block.outputs(values, np) + np.zeros((*own.shape[:-1], 1))
-
-    @staticmethod
-    def _squares(precisions: np.ndarray, residuals: np.ndarray) -> np.ndarray:
-        shaped = residuals.reshape(*precisions.shape[:4], residuals.shape[-1])
-        return (shaped * (precisions @ shaped)).sum((2, 3))
+    def _own_values(self, own: np.ndarray) -> dict[str, np.ndarray]:
+        return {name: c.value(own[..., i]) for i, (name, c) in enumerate(self._own.items())}

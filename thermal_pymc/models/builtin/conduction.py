@@ -73,6 +73,11 @@ class Conduction(ForwardModel):
             model = model._with_enough_steps(cases, share)._with_enough_nodes(cases, share)
         return model
 
+    def fine_times(self, place: float, end: float) -> np.ndarray:
+        """Each step in six parts, which leaves 1/36 of what a chord across it would miss."""
+        steps = np.array(self.steps)
+        return np.interp(np.arange(6 * len(steps) - 5) / 6, np.arange(len(steps)), steps)
+
     def discretisation_error(self, case: Case) -> float:
         finer = self.on_finer_mesh().with_finer_steps()
         solved = [model.evaluate(case.inputs, case.place, case.time) for model in (self, finer)]

@@ -18,7 +18,7 @@ class Slab(ForwardModel):
     """The closed-form slab."""
 
     scale: Scale
-    is_closed_form = True
+    is_quick = True
 
     @property
     def inputs(self) -> Mapping[str, InputSpec]:

@@ -9,10 +9,10 @@ import numpy as np
 
 from thermal_pymc.errors import InputError
 from thermal_pymc.models.builtin.conduction import Conduction
-from thermal_pymc.models.interface import InputSpec
+from thermal_pymc.models.interface import InputSpec, Load
 from thermal_pymc.physics.assembly import Assembly
 from thermal_pymc.physics.curves import Values, property_at
-from thermal_pymc.physics.description import Face, Layer, Material, Slot
+from thermal_pymc.physics.description import Face, History, Layer, Material, Slot
 
 POWERS = {"planar": 0, "cylindrical": 1, "spherical": 2}
 
@@ -47,6 +47,27 @@ class Wall(Conduction):
     def nodes(self) -> int:
         contacts = sum(bool(layer.contact_resistance) for layer in self.layers)
         return sum(count for count, _ in self.mesh) + contacts + 1
+
+    def under(self, load: Load) -> Self:
+        histories = dict(load.histories)
+
+        def filled(part: Any) -> Any:
+            """A face, a material or a key of one, with histories in place of their names."""
+            if isinstance(part, Face | Material):
+                return replace(part, **{key: filled(value) for key, value in vars(part).items()})
+            if isinstance(part, tuple):
+                return tuple(map(filled, part))
+            if isinstance(part, History) and (given := histories.get(str(part.values[0]))):
+                return replace(given, factors=given.factors + part.factors)
+            return part
+
+        return replace(
+            self,
+            layers=tuple(replace(layer, material=filled(layer.material)) for layer in self.layers),
+            front=filled(self.front),
+            back=filled(self.back),
+            specs=tuple(load.inputs_of(self.inputs).items()),
+        )
 
     def deepest(self, inputs: Mapping[str, float]) -> float:
         slots = (layer.thickness for layer in self.layers)

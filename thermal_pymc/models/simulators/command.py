@@ -21,10 +21,38 @@ _PLACEHOLDER = re.compile(r"\{\s*([^{}\s]+)\s*\}")
 
 @dataclass(frozen=True)
 class Command:
-    """Runs `arguments`, without a shell, in a fresh folder, and reads the table `output_file`.
+    """An external program, as a function of its inputs that `run_simulator` can call.
 
-    `template` is first copied there as `input_file`. In it and in the arguments, `{name}` becomes
-    that input's value. Arguments that name a file in `folder` are made absolute.
+    Each run has a fresh folder, and no shell. In the template and in the arguments, `{name}`
+    becomes that input's value. A history is written to `name.csv`, and `{name}` becomes that.
+
+    Parameters
+    ----------
+    arguments : list of str
+        The program and its arguments. Those that name a file in `folder` are made absolute.
+    output_file : str
+        The table that the program writes, with a `time` or `position` column.
+    template : path, optional
+        An input deck, which is filled in and copied to the run's folder.
+    input_file : str, optional
+        The name of that copy. By default it is the template's.
+    folder : path
+        Where relative paths start.
+    unit, time_unit : str, optional
+        What outputs and times are converted to, if the table states their units.
+
+    Returns
+    -------
+    Command
+        Called with the inputs by name, it gives the table as a DataFrame indexed by time.
+
+    Examples
+    --------
+    >>> import sys
+    >>> import thermal_pymc as tp
+    >>> script = "print('time T\\\\n0 20\\\\n10', 20 + {q}, file=open('out.txt', 'w'))"
+    >>> tp.Command([sys.executable, "-c", script], "out.txt")(q=5.0)["T"].tolist()
+    [20.0, 25.0]
     """
 
     arguments: Sequence[str]
@@ -53,11 +81,18 @@ class Command:
                 f"the program would never see {unused[0]!r}; put {{{unused[0]}}} in the template"
             )
 
-    def __call__(self, **inputs: float) -> pd.DataFrame:
+    def __call__(self, **inputs: float | pd.Series) -> pd.DataFrame:
+        histories = {name: v for name, v in inputs.items() if isinstance(v, pd.Series)}
+        words = {
+            name: f"{name}.csv" if name in histories else repr(v) for name, v in inputs.items()
+        }
+
         def filled(text: str) -> str:
-            return _PLACEHOLDER.sub(lambda m: repr(inputs[m[1]]) if m[1] in inputs else m[0], text)
+            return _PLACEHOLDER.sub(lambda match: words.get(match[1], match[0]), text)
 
         with tempfile.TemporaryDirectory() as work:
+            for name, history in histories.items():
+                history.to_csv(Path(work, words[name]))
             if self.template:
                 deck = Path(work, self.input_file or Path(self.template).name)
                 deck.write_text(filled(self._deck()), "utf-8")
@@ -83,7 +118,7 @@ class Command:
         if is_number(text := read_text(path).strip()) and " " not in text:
             return pd.DataFrame({"output": [float(text)]})
         table = load_table(path)
-        time = table.column("time") if table.has("time") else None
+        time = next((table.column(axis) for axis in ("time", "position") if table.has(axis)), None)
         columns = {without_unit(c): table.numbers(c, self.unit) for c in table.frame if c != time}
         frame = pd.DataFrame(columns).reset_index(drop=True)
         return frame.set_axis(table.numbers(time, self.time_unit).to_numpy()) if time else frame

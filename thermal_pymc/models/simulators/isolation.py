@@ -2,16 +2,15 @@
 
 import multiprocessing
 import threading
-from collections.abc import Mapping
+from time import perf_counter
 from typing import Any
 
 import cloudpickle
 import loky
 import numpy as np
 import pandas as pd
-import xarray as xr
 
-from thermal_pymc.data.traces import tidy
+from thermal_pymc.models.simulators.outputs import traces_of
 
 _thread = threading.local()
 
@@ -40,18 +39,11 @@ def _prepare(job: bytes) -> None:
 def _simulate(job: bytes, inputs: dict[str, float]) -> pd.DataFrame | str:
     simulator, time, sensors = cloudpickle.loads(job)
     try:
+        started = perf_counter()
         output = simulator(**inputs)
-        if isinstance(output, xr.DataArray):
-            output = output.transpose("time", ...).to_pandas()
-        if isinstance(output, Mapping):
-            output = pd.DataFrame({k: np.atleast_1d(v) for k, v in output.items()}, index=time)
-        elif isinstance(output, pd.Series):
-            output = output.to_frame(sensors[0] if sensors else output.name or "output")
-        elif not isinstance(output, pd.DataFrame):
-            traces = np.atleast_2d(np.asarray(output, float))
-            names = sensors or (["output"] if len(traces) == 1 else None)
-            output = pd.DataFrame(traces.T, time, names)
-        trace = tidy(output)
+        seconds = perf_counter() - started
+        trace = traces_of(output, time, sensors).to_frame()
     except (Exception, SystemExit) as error:
         return f"{type(error).__name__}: {error}"
+    trace.attrs["seconds"] = seconds
     return trace if trace.size and np.isfinite(trace.to_numpy()).all() else "gave NaN, or nothing"

@@ -27,13 +27,16 @@ class Journal:
             suppress(OSError, ValueError, EOFError, BadZipFile),
             np.load(self._file(inputs)) as run,
         ):
-            return pd.DataFrame(run["values"], run["time"], run["sensor"].tolist())
+            trace = pd.DataFrame(run["values"], run["time"], run["sensor"].tolist())
+            trace.attrs["seconds"] = float(run.get("seconds", np.nan))
+            return trace
         return None
 
     def save(self, inputs: dict[str, float], trace: pd.DataFrame) -> None:
         unfinished = self._file(inputs).with_suffix(".partial")
         with unfinished.open("wb") as file:
             labels = {"time": trace.index.to_numpy(float), "sensor": np.array(trace.columns, str)}
+            labels["seconds"] = np.array(trace.attrs["seconds"])
             np.savez(
                 file, values=trace.to_numpy(), inputs=repr(inputs), allow_pickle=False, **labels
             )

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import cloudpickle
 import loky
@@ -20,6 +20,9 @@ from thermal_pymc.models.simulators.command import Command
 from thermal_pymc.models.simulators.isolation import run_isolated
 from thermal_pymc.models.simulators.journal import Journal
 from thermal_pymc.progress import progress_bar
+
+# A run's traces, as times × sensors, or why it failed.
+Outcome: TypeAlias = pd.DataFrame | str
 
 
 def run_simulator(
@@ -36,19 +39,71 @@ def run_simulator(
     random_seed: int = 0,
     progressbar: bool = True,
 ) -> Runs:
-    """Run a function or a `Command` on a design from `priors`, or on a DataFrame of inputs.
+    """Run a function or a program on a design, each run in a process of its own.
 
-    `simulator(**inputs)` gives a DataFrame indexed by time, a dict of traces, or an array of times
-    or of sensors × times, which `sensors` and `time` label. Each finished run is kept in `folder`
-    and never repeated. A run that fails, gives NaN, stops early or outlasts `timeout` seconds is
-    left out, and listed in the result's `failed`. Runs go to `cores` processes, or a Dask `client`.
+    Parameters
+    ----------
+    simulator : callable or Command
+        `simulator(**inputs)` gives a DataFrame indexed by time, a dict of traces, or an array of
+        times or of sensors × times.
+    priors : mapping or DataFrame
+        Each input's value or prior, as in `make_design`; or the design itself.
+    runs : int
+        The size of the design.
+    folder : path
+        Where finished runs are kept, so that none is repeated.
+    time, sensors : sequence, optional
+        Labels for an output that has none.
+    timeout : float, optional
+        The seconds that one run may take.
+    cores : int, optional
+        How many runs go at once. By default, one for each core.
+    client : dask.distributed.Client, optional
+        A cluster to use in place of local cores.
+    random_seed : int
+        Scrambles the design.
+    progressbar : bool
+        Whether to show progress.
+
+    Returns
+    -------
+    Runs
+        It unpacks as `inputs, outputs`. A run that fails, gives NaN, stops early or times out is
+        left out, and listed in its `failed`.
+
+    Examples
+    --------
+    >>> import thermal_pymc as tp
+    >>> def rise(q):
+    ...     return [q, 2 * q, 3 * q]
+    >>> inputs, outputs = tp.run_simulator(rise, {"q": (1, 2)}, 8, time=[10, 20, 30], cores=1)
+    >>> outputs.shape
+    (8, 1, 3)
     """
     is_design = isinstance(priors, pd.DataFrame)
     design = as_inputs(priors) if is_design else make_design(priors, runs, random_seed)
     if isinstance(simulator, Command):
         simulator.check_uses([name for name in design if design[name].nunique() > 1])
+    results = run_design(
+        simulator, design, Path(folder), time, sensors, timeout, progressbar, cores, client
+    )
+    return collected(design, results, time)
+
+
+def run_design(
+    simulator: Callable[..., Any],
+    design: pd.DataFrame,
+    folder: Path,
+    time: Sequence[float] | np.ndarray | None,
+    sensors: Sequence[str] | None,
+    timeout: float | None,
+    progressbar: bool,
+    cores: int | None = None,
+    client: Any = None,
+) -> list[Outcome]:
+    """The outcome of each row of `design`. Only those that `folder` lacks are run."""
     labels = [None if axis is None else np.asarray(axis).tolist() for axis in (time, sensors)]
-    journal, rows = Journal(Path(folder), simulator, labels), design.to_dict("records")
+    journal, rows = Journal(folder, simulator, labels), design.to_dict("records")
     results: list[Any] = [journal.load(row) for row in rows]
     left = [index for index, result in enumerate(results) if result is None]
     job = cloudpickle.dumps((simulator, *labels))
@@ -70,10 +125,12 @@ def run_simulator(
         for worker in workers:
             worker.shutdown(kill_workers=True)
         pool.shutdown(wait=False)
-    return _collected(design, results, time)
+    return results
 
 
-def _collected(design: pd.DataFrame, results: list[Any], time: Any) -> Runs:
+def collected(design: pd.DataFrame, outcomes: Sequence[Outcome], time: Any) -> Runs:
+    """The runs that finished, on common times."""
+    design, results = design.reset_index(drop=True), list(outcomes)
     traces = {i: trace for i, trace in enumerate(results) if isinstance(trace, pd.DataFrame)}
     if not traces:
         raise InputError(f"every run of the simulator failed; the first: {results[0]}")

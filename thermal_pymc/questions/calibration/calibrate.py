@@ -1,32 +1,30 @@
 """Calibration in one call, of a study or of a surrogate."""
 
+import warnings
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
-import pymc as pm
-import xarray as xr
 
-from thermal_pymc.errors import InputError
-from thermal_pymc.inference.nested.draws import sample_nested
+from thermal_pymc.errors import ConvergenceWarning, InputError
 from thermal_pymc.inference.results.provenance import Seed
-from thermal_pymc.inference.results.stack import Result
-from thermal_pymc.inference.retries import sample_until_converged, study_seed
-from thermal_pymc.models.surrogates.emulated import Emulated
+from thermal_pymc.inference.results.stack import Result, from_groups, groups_of
+from thermal_pymc.inference.retries import study_seed
 from thermal_pymc.models.surrogates.emulator import Emulator
-from thermal_pymc.networks.campaign.network import calibration_campaign
-from thermal_pymc.networks.field.network import FieldNetwork
-from thermal_pymc.questions.calibration.direct_calibration import DirectCalibration
-from thermal_pymc.questions.calibration.field_calibration import FieldCalibration
+from thermal_pymc.networks.campaign import Campaign, calibration_campaign
+from thermal_pymc.questions.calibration import refinement
 from thermal_pymc.questions.calibration.result import Calibration
-from thermal_pymc.study.prepared import prepared
-from thermal_pymc.study.schema import CalibrateSection
+from thermal_pymc.questions.calibration.sampling import sample_campaign, with_pointwise_groups
+from thermal_pymc.questions.inquiry import Inquiry
+from thermal_pymc.study.observed import study_of_observed
+from thermal_pymc.study.preparation import prepare, prepare_for
+from thermal_pymc.study.prepared import PreparedStudy
 from thermal_pymc.study.study import Study
 
 
 def calibrate(
-    subject: Study | Emulator,
+    subject: Study | PreparedStudy | Emulator,
     observed: Any = None,
     *,
     settings: Any = None,
@@ -34,107 +32,107 @@ def calibrate(
     likelihood: str | None = None,
     noise: float | Mapping[str, float] | None = None,
     covariance: np.ndarray | None = None,
+    errors: Mapping[str, Any] | None = None,
     method: str | None = None,
     idata: Result | None = None,
+    random_seed: Seed = None,
+    progressbar: bool = True,
     **options: Any,
 ) -> Calibration:
-    """Calibrate a study, or a surrogate with the arguments of `calibration_model`.
+    """Learn every input that has a prior from the readings, for any kind of model.
 
-    `method` and `options` go to `sample`. Pass `idata` if you have sampled the model yourself.
+    A surrogate is checked against its simulator where the posterior lies, and refitted there if its
+    error matters.
+
+    Parameters
+    ----------
+    subject : Study or Surrogate
+    observed, settings, priors, likelihood, noise, covariance, errors : optional
+        Only for a surrogate, as in `calibration_model`. A study states its own.
+    method : str, optional
+        Any method of `sample`, or "nested". It changes the cost, and never the posterior.
+    idata : optional
+        Your own draws of `joint_network(study)` or of `calibration_model(…)`, to use in place of
+        sampling. A surrogate is then checked, but not refitted.
+    random_seed : int, optional
+        By default the study's, or a fresh one.
+    progressbar : bool
+        Whether to show progress.
+    **options
+        Passed to `sample`, such as `draws`, `chains` and `cores`. `predictive=False` also leaves
+        out the `log_likelihood` and `posterior_predictive` groups.
+
+    Returns
+    -------
+    Calibration
+        With `parameters`, `scores`, `flags` and `predict`, and the plain `model` and `idata`.
+
+    Examples
+    --------
+    >>> import thermal_pymc as tp
+    >>> result = tp.calibrate(tp.load_study(tp.copy_example("sandia-challenge", "my-study")))
+    >>> result.converged, list(result.parameters.index)
+    (True, ['k_mu', 'k_sigma', 'rho_c_mu', 'rho_c_sigma'])
     """
-    if isinstance(subject, Study):
-        if any(v is not None for v in (observed, settings, priors, likelihood, noise, covariance)):
+    if isinstance(subject, Study | PreparedStudy):
+        given = observed, settings, priors, likelihood, noise, covariance, errors
+        if any(argument is not None for argument in given):
             raise InputError(
                 "a study states its own data, priors and likelihood; change them there"
             )
-        return _of_study(subject, method, idata, **options)
-    if observed is None:
+        # Your own draws are of the surrogate that `joint_network` has.
+        is_new = isinstance(subject, Study) and idata is None
+        prepared = prepare_for(subject, True, None, progressbar) if is_new else prepare(subject)  # type: ignore[arg-type]
+    elif observed is None:
         raise InputError("give `observed`, the measured traces")
-    arguments = settings, priors, likelihood or "latent", noise, covariance
-    network = FieldNetwork(subject, observed, *arguments)
-    idata = _sampled(network.model, method, 256, options) if idata is None else idata
-    return FieldCalibration(network=network, idata=idata, assumed=network.assumed)
+    else:
+        arguments = settings, priors, likelihood or "latent", noise, covariance, errors
+        prepared = study_of_observed(subject, observed, *arguments)
+    inquiry = Inquiry(prepared, study_seed(prepared.study, random_seed), progressbar)
+    return calibration_of(inquiry, method, idata, **options)
 
 
-def _of_study(
-    study: Study, method: str | None, idata: Result | None, random_seed: Seed = None, **options: Any
+def calibration_of(
+    inquiry: Inquiry, method: str | None = None, idata: Result | None = None, **options: Any
 ) -> Calibration:
-    study = prepared(study, progressbar=options.get("progressbar", True))
-    keys, sampler = study.keys.calibrate or CalibrateSection(), study.sampler
-    seed, method = study_seed(study, random_seed), method or sampler.method
-    options = {"draws": sampler.draws, "chains": sampler.chains, "random_seed": seed} | options
-    units = study.input_units
-    labels: dict[str, Any] = {"level": keys.level, "assumed": study.assumed, "units": units}
-    labels["study"] = study
-    if isinstance(study.model, Emulated) and method != "nested" and _is_flat(study):
-        network, held_out = _field_network(study, study.model.emulator, keys)
-        idata = _sampled(network.model, method, 256, options) if idata is None else idata
-        return FieldCalibration(network=network, held_out=held_out, idata=idata, **labels)
-    campaign = calibration_campaign(study)
-    if not campaign.specimens and campaign.shared.keys() <= campaign.errors.priors.keys():
+    prepared, sampler = inquiry.prepared, inquiry.study.sampler
+    method, rng = method or sampler.method, np.random.default_rng([inquiry.seed, 5])
+    usual = {"random_seed": inquiry.seed, "progressbar": inquiry.progressbar}
+    options = {"draws": sampler.draws, "chains": sampler.chains} | usual | options
+    campaign, check = calibration_campaign(prepared), None
+    if not campaign.specimens and not campaign.stated:
         raise InputError("every input is known, so there is nothing to calibrate; give one a prior")
-    units |= {
-        name: units[of] * (prior.dist == "Normal")
-        for name, (of, prior) in campaign.populations.items()
-    }
-    has_specimens = campaign.specimens and len(study.experiments) > 1
-    if idata is None and (method or ("nested" if has_specimens else "")) == "nested":
-        idata = sample_nested(campaign, seed, options["chains"], options["draws"])
-    if idata is None:
-        idata = _sampled(
-            campaign.model, method, 256 if study.model.is_closed_form else 128, options
+
+    def sample(campaign: Campaign, refits: int) -> Result:
+        own, folder = dict(options), options.get("checkpoint") or inquiry.checkpoint
+        folder = Path(f"{folder}-refit-{refits}") if folder and refits else folder
+        if "checkpoint" in own:
+            own["checkpoint"] = folder
+        return sample_campaign(campaign, method, own, folder)
+
+    has_surrogate = bool(prepared.surrogates and inquiry.study.experiments)
+    if idata is not None:
+        check = refinement.checked(campaign, idata, rng) if has_surrogate else None
+    elif not has_surrogate:
+        idata = sample(campaign, 0)
+    else:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", ConvergenceWarning)  # only the last posterior counts
+            campaign, idata, check = refinement.refined(prepared, sample, inquiry.seed)
+        attrs = groups_of(idata)["posterior"].attrs
+        if not attrs.get("converged", True):
+            message = f"{attrs['method']} has {attrs['convergence']}"
+            warnings.warn(message, ConvergenceWarning, stacklevel=3)
+    if options.get("predictive", True):
+        idata = with_pointwise_groups(campaign, idata, rng)
+    if check and check.failure:
+        warnings.warn(
+            f"the surrogate has failed: {check.failure}", ConvergenceWarning, stacklevel=3
         )
-    return DirectCalibration(campaign=campaign, idata=idata, **labels)
+        idata = _with_attrs(idata, converged=0, convergence=f"not converged: {check.failure}")
+    return Calibration(campaign, idata, check)
 
 
-def _sampled(model: pm.Model, method: str | None, population: int, options: dict) -> Result:
-    if (method := method or "iisga") == "iisga":
-        size = sum(value.size for value in model.initial_point().values())
-        first = max(population, 64 * (size // 8 + 1))
-        options = {"evidence_se": None, "first_population": first} | options
-    elif method != "isa":
-        options = options | {"checkpoint": None}
-    return sample_until_converged(model, method, first_draws=4 * population, **options)
-
-
-def _is_flat(study: Study) -> bool:
-    """Whether all experiments share every unknown, so that the latent-space likelihood serves."""
-    experiments = study.experiments
-    if study.materials or any(p.hyper for e in study.conditions for p in e.priors.values()):
-        return False
-    has_own = any(e.own for e in experiments) and len(experiments) > 1
-    is_varying = any(p.per_experiment for e in experiments for p in e.priors.values())
-    is_mixed = len({tuple(e.priors) for e in experiments}) != 1
-    return not (has_own or is_varying or is_mixed or any(e.measured for e in experiments))
-
-
-def _field_network(
-    study: Study, emulator: Emulator, keys: CalibrateSection
-) -> tuple[FieldNetwork, pd.DataFrame]:
-    experiments = study.built["written"].experiments
-    priors, tables, variances = experiments[0].priors, [], []
-    known = [name for name in emulator.input_names if name not in priors]
-    for experiment in experiments:
-        settings = {f"setting_{name}": experiment.inputs[name] for name in known}
-        for name, rows in experiment.traces.items():
-            error = experiment.sensors[name].error
-            variances.append((name, np.mean(error.noise(rows.observed) ** 2)))
-            tables.append(rows.assign(**settings))
-    readings = pd.concat(tables, ignore_index=True)
-    fitted = readings[~readings.held_out]
-    observed: xr.DataArray = fitted.set_index(["experiment", "sensor", "time"]).observed.to_xarray()
-    observed = observed.sel(
-        {key: fitted[key].unique().tolist() for key in ("experiment", "sensor")}
-    )
-    settings = fitted.groupby("experiment").first().loc[observed.experiment.values]
-    stated = pd.DataFrame(variances, columns=["sensor", "variance"]).groupby("sensor").variance
-    is_stated = stated.min().all() and keys.likelihood != "diagonal"
-    network = FieldNetwork(
-        emulator,
-        observed,
-        {name: settings[f"setting_{name}"].to_numpy() for name in known},
-        priors,
-        keys.likelihood or "latent",
-        np.sqrt(stated.mean()).to_dict() if is_stated else None,
-    )
-    return network, readings[readings.held_out]
+def _with_attrs(idata: Result, **attrs: Any) -> Result:
+    groups = groups_of(idata)
+    return from_groups(groups | {"posterior": groups["posterior"].assign_attrs(attrs)})

@@ -143,8 +143,7 @@ class Scorer:
 
         def response(scores: np.ndarray) -> np.ndarray:
             inputs = at_scores(scores)
-            place = np.reshape(self.reading.sensor.place(inputs), (-1, 1))
-            values = self.model.evaluate(inputs, place, self.reading.time)[:, 0]
+            values = self.reading.sensor.shown(self.model, inputs, self.reading.time)[:, 0]
             if (failed := np.isnan(values)).any() and (failed & (abs(scores).max(0) < 4)).any():
                 message = "the model failed on some draws of the priors, which count as impossible"
                 warnings.warn(message, RuntimeWarning, stacklevel=1)

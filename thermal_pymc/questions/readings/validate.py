@@ -12,11 +12,13 @@ from thermal_pymc.errors import ConvergenceWarning, InputError
 from thermal_pymc.inference.estimate import Estimate
 from thermal_pymc.inference.results.provenance import Seed
 from thermal_pymc.inference.retries import study_seed
-from thermal_pymc.networks.prediction import predictions, why_unscorable
+from thermal_pymc.networks.prediction import predictions, ready_to_score, why_unscorable
 from thermal_pymc.progress import progress_bar
+from thermal_pymc.questions.inquiry import plain_study
 from thermal_pymc.questions.readings.scorer import Factors, Scorer
 from thermal_pymc.study.experiment import Experiment, Reading
-from thermal_pymc.study.prepared import prepared, require_comparable
+from thermal_pymc.study.preparation import prepare
+from thermal_pymc.study.prepared import PreparedStudy
 from thermal_pymc.study.study import Study
 
 _MOST_READINGS, _MOST_COSTLY_READINGS = 20_000, 200
@@ -40,30 +42,54 @@ _NUMBERS = [
 ]
 
 
-def validate(study: Study, *, random_seed: Seed = None, progressbar: bool = True) -> pd.DataFrame:
-    """One row for each experiment, sensor and time: its Bayes factors and the checks beside them.
+def validate(
+    study: Study | PreparedStudy, *, random_seed: Seed = None, progressbar: bool = True
+) -> pd.DataFrame:
+    """Give each reading its Bayes factors, and the checks that go beside them.
 
     A factor asks whether the nominal prediction matches that specimen. It does not ask whether the
-    physics is right, and factors must not be counted or multiplied. A reading that cannot be
-    scored has NaN for them, and a `reason`.
+    physics is right, and factors must not be counted or multiplied.
+
+    Parameters
+    ----------
+    study : Study
+    random_seed : int, optional
+        By default the study's, or a fresh one.
+    progressbar : bool
+        Whether to show progress.
+
+    Returns
+    -------
+    pandas.DataFrame
+        A row for each experiment, sensor and time. A reading that cannot be scored has NaN for its
+        factors, and a `reason`.
+
+    Examples
+    --------
+    >>> import thermal_pymc as tp
+    >>> table = tp.validate(tp.load_study(tp.copy_example("sandia-2005", "my-study")))
+    >>> table.predicted.round(1).tolist()
+    [95.5, 91.0, 91.0]
     """
+    subject, study = study, plain_study(study)
     seed = study_seed(study, random_seed)
+    study.require_noise_for(["validation"])
     total = sum(len(_positions(e, study.times)) for e in study.experiments)
-    is_cheap = study.model.is_closed_form and not study.keys.model.surrogate
+    is_cheap = study.is_closed_form
     if total > (most := _MOST_READINGS if is_cheap else _MOST_COSTLY_READINGS):
         raise InputError(
             f"{total:,} readings are more than the {most:,} that can each get a factor with this "
             "model; choose some with `times` under [validate]"
         )
-    require_comparable(study := prepared(study, progressbar=progressbar))
-    rows = []
+    prepared, rows = prepare(subject, progressbar=progressbar), []
     with progress_bar("Scoring readings", total, progressbar) as advance:
-        for experiment in study.experiments:
+        for index in range(len(study.experiments)):
+            experiment = ready_to_score(prepared, index)
             chosen = experiment.readings[_positions(experiment, study.times)]
             readings = list(replace(experiment, readings=chosen))
-            predicted = predictions(study, experiment, readings)
+            predicted = predictions(prepared, experiment, readings)
             for reading, prediction in zip(readings, predicted, strict=True):
-                rows.append(_row(study, experiment, reading, prediction, seed))
+                rows.append(_row(prepared, experiment, reading, prediction, seed))
                 advance(1)
     labels, flags = (
         ["experiment", "sensor"],
@@ -83,7 +109,7 @@ def validate(study: Study, *, random_seed: Seed = None, progressbar: bool = True
 
 
 def sensitivity(
-    study: Study,
+    study: Study | PreparedStudy,
     experiment: int | str = 0,
     sensor: str | None = None,
     time: float | None = None,
@@ -92,19 +118,41 @@ def sensitivity(
     prior_width: Sequence[float] | None = None,
     random_seed: Seed = None,
 ) -> pd.DataFrame:
-    """One reading's factors at each `bias` half-width (degrees), or at each `prior_width`.
+    """How one reading's factors change with its sensor's bias, or with the width of the priors.
 
-    A `prior_width` stretches every prior that many times about its mean.
+    Parameters
+    ----------
+    study : Study
+    experiment, sensor, time
+        Which reading, as in `network`.
+    bias : sequence of float, optional
+        Half-widths of the bias, in degrees.
+    prior_width : sequence of float, optional
+        In place of `bias`: how many times every prior is stretched about its mean.
+    random_seed : int, optional
+        By default the study's, or a fresh one.
+
+    Returns
+    -------
+    pandas.DataFrame
+        The factors and their errors, indexed by the bias or the width.
+
+    Examples
+    --------
+    >>> import thermal_pymc as tp
+    >>> study = tp.load_study(tp.copy_example("sandia-2005", "my-study"))
+    >>> tp.sensitivity(study, 1, bias=[1, 2]).index.tolist()
+    [1.0, 2.0]
     """
     if (bias is None) == (prior_width is None):
         raise InputError("give either bias= or prior_width=, as a list of values")
-    require_comparable(study := prepared(study))
-    chosen = study.experiment(experiment)
+    prepared = prepare(study)
+    study, chosen = prepared.study, ready_to_score(prepared, experiment)
     reading = chosen.reading(sensor, time)
-    [predicted] = predictions(study, chosen, [reading])
+    [predicted] = predictions(prepared, chosen, [reading])
     if reason := why_unscorable(study, chosen, reading, predicted):
         raise InputError(reason)
-    scorer = _scorer(study, chosen, reading, predicted, study_seed(study, random_seed))
+    scorer = _scorer(prepared, chosen, reading, predicted, study_seed(study, random_seed))
     name, values = ("prior_width", prior_width) if bias is None else ("bias", bias)
     rows = []
     for value in np.atleast_1d(np.asarray(values, float)):
@@ -129,15 +177,23 @@ def _positions(experiment: Experiment, times: Sequence[float] | None) -> np.ndar
 
 
 def _scorer(
-    study: Study, experiment: Experiment, reading: Reading, predicted: float, seed: int
+    prepared: PreparedStudy, experiment: Experiment, reading: Reading, predicted: float, seed: int
 ) -> Scorer:
-    rise = predicted - reading.sensor.error.origin
+    study, rise = prepared.study, predicted - reading.sensor.error.origin
     tolerance = study.tolerance.of(rise) if study.tolerance else None
-    return Scorer(study.model, experiment, reading, predicted, tolerance or None, seed, _PRECISION)
+    return Scorer(
+        prepared.model_of(experiment),
+        experiment,
+        reading,
+        predicted,
+        tolerance or None,
+        seed,
+        _PRECISION,
+    )
 
 
 def _row(
-    study: Study, experiment: Experiment, reading: Reading, predicted: float, seed: int
+    prepared: PreparedStudy, experiment: Experiment, reading: Reading, predicted: float, seed: int
 ) -> dict[str, Any]:
     row = {
         "experiment": experiment.name,
@@ -150,11 +206,11 @@ def _row(
         "vague": False,
         "interval_vague": False,
         "converged": True,
-        "reason": why_unscorable(study, experiment, reading, predicted),
+        "reason": why_unscorable(prepared.study, experiment, reading, predicted),
     }
     if row["reason"]:
         return row
-    scorer = _scorer(study, experiment, reading, predicted, seed)
+    scorer = _scorer(prepared, experiment, reading, predicted, seed)
     predictive = scorer.predictive()
     tail = scorer.tail_probability(predictive.median)
     row |= {

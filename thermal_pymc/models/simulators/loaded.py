@@ -1,0 +1,32 @@
+"""A user's function or program with its histories bound, so that only numbers are left to give."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+
+from thermal_pymc.models.interface import Load
+
+
+@dataclass(frozen=True)
+class Loaded:
+    """Calls `simulator` with each history as a Series indexed by time.
+
+    `arguments` are the simulator's own inputs. Any other input only scales a history.
+    """
+
+    simulator: Callable[..., Any]
+    load: Load
+    arguments: tuple[str, ...]
+
+    def __call__(self, **inputs: Any) -> Any:
+        def value(slot: float | str) -> float:
+            return inputs[slot] if isinstance(slot, str) else slot
+
+        given = {name: inputs[name] for name in self.arguments if name in inputs}
+        for name, history in self.load.histories:
+            values = pd.Series(map(value, history.values), pd.Index(history.times, name="time"))
+            given[name] = (values * math.prod(map(value, history.factors))).rename(name)
+        return self.simulator(**given)

@@ -1,0 +1,1 @@
+"""The covariance of each trace by itself, with a dense one averaged into bins."""

@@ -1,0 +1,206 @@
+"""The binned algorithm: each trace has a covariance of its own, and specimens may differ."""
+
+from collections.abc import Hashable, Mapping
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from thermal_pymc.networks.binned.block import Block, Member
+from thermal_pymc.networks.binned.parts import Parts
+from thermal_pymc.networks.binned.trace import Trace, range_of
+from thermal_pymc.networks.covariance import (
+    Covariance,
+    Departure,
+    Draws,
+    Fitted,
+    Pointwise,
+    Simulation,
+    left_out_log_density,
+    surrogate_variance,
+)
+from thermal_pymc.study.experiment import Experiment
+
+_DRAWS_AT_ONCE = 128
+
+
+class Binned(Covariance):
+    @cached_property
+    def terms(self) -> Parts:
+        return Parts(self.errors)
+
+    @cached_property
+    def members(self) -> list[Member]:
+        return [self._member(fitted) for fitted in self.fitted]
+
+    @cached_property
+    def blocks(self) -> list[Block]:
+        alike: dict[Hashable, list[Member]] = {}
+        for member in self.members:
+            alike.setdefault(member.likeness, []).append(member)
+        return [
+            Block(self.prepared.model_of(members[0].experiment), members, self.terms)
+            for members in alike.values()
+        ]
+
+    def log_likelihood(self, variables: Mapping[str, Any]) -> Any:
+        blocks = (block for block in self.blocks if block.series)
+        return sum(block.log_likelihood(self._with_own(block, variables)) for block in blocks)
+
+    @property
+    def pointwise_size(self) -> int:
+        return sum(trace.shape[0] for member in self.members for trace in member.traces.values())
+
+    def pointwise(self, draws: Draws, rng: np.random.Generator) -> Pointwise:
+        count, found = len(next(iter(draws.values()))), {}
+        for block in (block for block in self.blocks if block.members[0].traces):
+            batches = [
+                self._pointwise(
+                    block, {k: v[a : a + _DRAWS_AT_ONCE] for k, v in draws.items()}, rng
+                )
+                for a in range(0, count, _DRAWS_AT_ONCE)
+            ]
+            for row, member in enumerate(block.members):
+                found[member.index] = np.concatenate([batch[..., row, :] for batch in batches], 1)
+        labels = [
+            pd.DataFrame({"experiment": member.experiment.name, "sensor": name} | columns)
+            for member in self.members
+            for name, trace in member.traces.items()
+            for columns in [{"time": trace.binned(trace.points), "observed": trace.observed}]
+        ]
+        values = np.concatenate([found[index] for index in sorted(found)], axis=-1)
+        return Pointwise(pd.concat(labels, ignore_index=True), *values)
+
+    def departures(
+        self, simulation: Simulation, draws: Draws, rng: np.random.Generator, index: int | None
+    ) -> dict[str, Departure]:
+        return {name: self._departure(simulation, name, draws, index) for name in simulation.times}
+
+    def discrepancy_sd(self, draws: Draws, sensor: str, rise: float) -> Any:
+        shares = (self.errors.value(key, draws) for key in ("discrepancy", "ripple"))
+        return np.hypot(*shares) * abs(rise)
+
+    def points(self, index: int) -> dict[str, np.ndarray]:
+        return {name: trace.points for name, trace in self.members[index].traces.items()}
+
+    def whitened(
+        self, index: int, sensor: str, terms: Mapping[str, Any], at_points: np.ndarray
+    ) -> np.ndarray:
+        member = self.members[index]
+        values = {name: np.asarray(value) for name, value in {**member.typical, **terms}.items()}
+        weights = self._weights(member, sensor, values) * (1 - self.terms.mask("surrogate"))
+        trace = member.traces[sensor]
+        factor = np.linalg.cholesky(np.tensordot(weights, trace.parts, 1))
+        return trace.binned(at_points) @ np.linalg.inv(factor).T
+
+    def _member(self, fitted: Fitted) -> Member:
+        experiment = fitted.experiment
+        centres = {name: np.mean(ends) for name, ends in self.prepared.bounds.items()}
+        typical = {name: centres.get(name, value) for name, value in experiment.nominal.items()}
+        traces = {
+            name: self._trace(experiment, name, rows, typical) for name, rows in fitted.rows.items()
+        }
+        return Member(fitted.index, experiment, self.unknowns.own(experiment), traces, typical)
+
+    def _trace(
+        self, experiment: Experiment, name: str, rows: pd.DataFrame, typical: Mapping[str, float]
+    ) -> Trace:
+        sensor, model = experiment.sensors[name], self.prepared.model_of(experiment)
+        times, values = rows.time.to_numpy(), rows.observed.to_numpy()
+        noise = self.noise_sd(experiment, name, {}, times, values)
+        if sensor.noise and sensor.noise.prior:
+            noise = noise + sensor.noise.prior.at_scores(np.zeros(1))
+
+        def surrogate_errors(points: np.ndarray) -> np.ndarray:
+            # One surrogate errs alike in all the traces that it serves, and they are taken as
+            # independent. However n errors are correlated, n times each one's covariance bounds it.
+            error = model.error(typical, np.array(sensor.depth), points)
+            assert error
+            served = (each.rows for each in self.fitted if each.experiment.load == experiment.load)
+            return np.sqrt(sum(map(len, served))) * error.typical_errors()
+
+        return Trace(
+            self.terms,
+            self.stated_error(experiment, name),
+            times,
+            values,
+            noise,
+            partial(self.prepared.nominal, experiment, name),
+            self.prepared.baseline(experiment, name),
+            not sensor.is_described,
+            surrogate_errors if experiment.load in self.prepared.surrogates else None,
+        )
+
+    def _with_own(self, block: Block, variables: Mapping[str, Any]) -> dict[str, Any]:
+        """`variables`, with the block's members picked from each vector of specimens' values."""
+        values = dict(variables)
+        for name in block.own:
+            picks = np.equal.outer(self.unknowns.specimens[name], block.indices).astype(float)
+            values[name] = variables[self.unknowns.variable_of(name)] @ picks
+        return values
+
+    def _weights(self, member: Member, sensor: str, values: Mapping[str, Any]) -> np.ndarray:
+        """(..., parts) for one trace, from values of shape (...)."""
+        alone = Block(self.prepared.model_of(member.experiment), [member], self.terms)
+        weights = alone.weights({name: np.asarray(v)[..., None] for name, v in values.items()}, np)
+        return weights[..., 0, list(member.traces).index(sensor), :]
+
+    def _pointwise(self, block: Block, draws: Draws, rng: np.random.Generator) -> np.ndarray:
+        """The log densities and the replicates, as 2 × draws × members × the traces' bins."""
+        count = len(next(iter(draws.values())))
+        columns = {name: v[:, None] if v.ndim == 1 else v for name, v in draws.items()}
+        values, batch = self._with_own(block, columns), np.zeros((count, 1, 1, 1))
+        shape = len(block.members), block.series, block.width
+        outputs = block.outputs(values, np)
+        outputs = outputs.reshape(*outputs.shape[:-2], *shape) + batch
+        precisions = block.precisions(block.weights(values, np) + batch).matrices
+        residuals, parts = block.observed.reshape(shape) - outputs, []
+        for series, bins in enumerate(block.lengths[: len(block.members[0].traces)]):
+            precision = precisions[:, :, series, :bins, :bins]
+            pull = (precision @ residuals[:, :, series, :bins, None])[..., 0]
+            logs = left_out_log_density(pull, np.diagonal(precision, axis1=-2, axis2=-1))
+            # With Σ⁻¹ = L Lᵀ, L⁻ᵀ z has the covariance Σ.
+            factor = np.linalg.cholesky(precision).swapaxes(-1, -2)
+            errors = np.linalg.solve(factor, rng.standard_normal((*pull.shape, 1)))[..., 0]
+            parts.append([logs, outputs[:, :, series, :bins] + errors])
+        return np.concatenate(parts, axis=-1)
+
+    def _departure(
+        self, simulation: Simulation, name: str, draws: Draws, index: int | None
+    ) -> Departure:
+        """The bias and discrepancy, conditioned on the sensor's fitted readings if it has any.
+
+        With c their covariance with the bins, the mean is c Σ⁻¹ r and the variance falls by c Σ⁻¹ cᵀ.
+        """
+        experiment, terms = simulation.experiment, self.terms
+        sensor, times, shown = (
+            experiment.sensors[name],
+            simulation.times[name],
+            simulation.shown[name],
+        )
+        member = None if index is None else self.members[index]
+        trace = member.traces.get(name) if member else None
+        true, batch = np.nanmean(shown, 0), np.zeros((len(shown), 1))
+        baseline = trace.baseline if trace else simulation.baselines[name]
+        rise = true - baseline if baseline is not None else range_of(true) + 0 * true
+        peak = trace.peak if trace else np.abs(rise).max()
+        scales, bias = terms.scales(rise, peak), self.stated_error(experiment, name).bias_sd(true)
+        weights = terms.weights(draws, np) + batch
+        sizes = weights @ terms.of_discrepancy  # draws × discrepancies
+        offsets = weights @ terms.mask("offset") * peak**2 * (not sensor.is_described)
+        mean, variance = np.zeros_like(shown), bias**2 + offsets[:, None] + sizes @ scales**2
+        if member and trace:
+            fitted = sensor.shown(simulation.model, simulation.inputs, trace.points) + batch
+            residuals = trace.observed - trace.binned(fitted)
+            own_weights = self._weights(member, name, {**draws, **simulation.inputs})
+            precisions = np.linalg.inv(np.tensordot(own_weights + batch, trace.parts, 1))
+            smooth, level = scales[..., None] * trace.against(times), np.outer(bias, trace.bias)
+            for draw, precision in enumerate(precisions):
+                cross = level + offsets[draw] + np.tensordot(sizes[draw], smooth, 1)
+                gain = cross @ precision
+                mean[draw] = gain @ residuals[draw]
+                variance[draw] -= np.einsum("ij,ij->i", gain, cross)
+        variance = np.maximum(variance, 0) + surrogate_variance(simulation, name)
+        noise = self.noise_sd(experiment, name, draws, times, true)
+        return Departure(mean, np.sqrt(variance + noise**2))

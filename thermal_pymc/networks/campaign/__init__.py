@@ -1,1 +1,0 @@
-"""One network over all of a study's experiments, sensors and times."""

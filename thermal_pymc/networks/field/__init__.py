@@ -1,1 +1,0 @@
-"""Calibration against field data: many sensors, times and experiments at once."""

@@ -1,0 +1,1 @@
+"""The covariance of a dense field, in cosines along each trace."""

@@ -1,0 +1,120 @@
+"""Reasons to doubt a calibration, in words."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from thermal_pymc.models.builtin.conduction import Conduction
+from thermal_pymc.models.surrogates.emulated import Emulated
+from thermal_pymc.networks.campaign import Campaign
+from thermal_pymc.networks.covariance import Draws
+from thermal_pymc.questions.calibration.surrogate_check import WORTH_A_FLAG, SurrogateCheck
+
+
+def of_sampler(
+    converged: bool, attrs: Mapping[str, Any], check: SurrogateCheck | None
+) -> list[str]:
+    flags = []
+    if check and check.failure:
+        flags.append(f"The surrogate has failed its check, so draw no conclusion: {check.failure}.")
+    elif not converged:
+        flags.append("The sampler has not converged, so draw no conclusion.")
+    if failures := attrs.get("nan_calls"):
+        flags.append(f"The model failed on {failures} draws, which count as impossible.")
+    return flags
+
+
+def of_solver(campaign: Campaign, error: float) -> list[str]:
+    if not isinstance(model := campaign.study.model, Conduction):
+        return []
+    rises = [
+        np.abs(rows.observed - fitted.experiment.sensors[name].error.origin).max()
+        for fitted in campaign.covariance.fitted
+        for name, rows in fitted.rows.items()
+    ]
+    if not rises or error <= 2 * model.tolerance * max(rises):
+        return []
+    return [
+        f"The solver's error at the fitted inputs is {error:.2g}, over twice its tolerance; centre "
+        "the priors nearer to them, or lower the tolerance."
+    ]
+
+
+def of_runs(campaign: Campaign, draws: Draws) -> list[str]:
+    """Readings, priors and posteriors that lie outside a simulator's runs."""
+    prepared, flags = campaign.prepared, []
+    if unused := prepared.unused_readings:
+        flags.append(f"{unused} readings lie outside the model's outputs, and were not used.")
+    if outside := _readings_beyond_the_runs(campaign):
+        names = ", ".join(outside)
+        flags.append(
+            f"Readings of {names} lie outside what any run produced; check units and ranges."
+        )
+    for index, experiment in enumerate(campaign.study.experiments):
+        reasons = prepared.model_of(experiment).outside_domain(campaign.inputs_of(index, draws))
+        flags += [f"The surrogate is unchecked where it is used: {each}." for each in reasons]
+    return list(dict.fromkeys(flags + _priors_beyond_the_runs(campaign)))
+
+
+def of_surrogate(check: SurrogateCheck | None, unit: str) -> list[str]:
+    if check is None:
+        return []
+    flags, trainings = [], check.trainings.values()
+    if failed := sum(len(training.runs.failed) for training in trainings):
+        flags.append(f"{failed} of the simulator's runs failed, and were left out.")
+    if check.influence > WORTH_A_FLAG:
+        size = f"{max(check.claimed.rms, check.measured.rms if check.measured else 0):.2g} {unit}"
+        remedy = "raise `runs` under [model]"
+        if len(check.next_runs):
+            remedy = f"run the {len(check.next_runs)} sets of inputs in `next_runs`, and add them"
+        flags.append(
+            f"Where the posterior lies the surrogate errs by about {size.strip()} RMS, which "
+            f"matters. The intervals allow for it, and the simulator itself would give others; {remedy}."
+        )
+    return flags
+
+
+def _readings_beyond_the_runs(campaign: Campaign) -> list[str]:
+    prepared, outside = campaign.prepared, dict[str, None]()
+    for fitted in campaign.covariance.fitted:
+        model = prepared.outlines[fitted.experiment.load]
+        if not isinstance(model, Emulated):
+            continue
+        emulator = model.emulator
+        for name, rows in fitted.rows.items():
+            if (sensor := fitted.experiment.sensors[name]).lag or sensor.start:
+                continue
+            values, reader = (
+                rows.observed.to_numpy(),
+                emulator.layout.interpolation(name, rows.time),
+            )
+            least, _, most, _ = (reader @ emulator.envelope.T).T
+            # Scatter from one reading to the next is noise, which the runs need not produce.
+            steps = np.diff(values, 2)
+            noise = np.median(np.abs(steps)) / 1.65 if steps.size > 5 else 0.0
+            stated = np.nan_to_num(sensor.error.sd(values))
+            allowed = 3 * np.maximum(noise, stated) + 0.02 * emulator.spreads[name]
+            if np.mean(np.maximum(least - values, values - most) > allowed) > 0.05:
+                outside[name] = None
+    return list(outside)
+
+
+def _priors_beyond_the_runs(campaign: Campaign) -> list[str]:
+    """A design follows the priors, but a table that was made elsewhere may not."""
+    prepared, flags = campaign.prepared, []
+    for load in prepared.surrogates:
+        model = prepared.outlines[load]
+        assert isinstance(model, Emulated)
+        if load in prepared.trainings and prepared.trainings[load].runner:
+            continue
+        for name, (lower, upper) in model.emulator.ranges.iterrows():
+            if prior := campaign.stated.get(name):
+                within = prior.share_within(max(lower, prior.lower), min(upper, prior.upper))
+                share = 1 - max(within, 0) / prior.share_within(prior.lower, prior.upper)
+                if share > model.slack:
+                    flags.append(
+                        f"{share:.0%} of the prior of {name} lies outside the runs' range, "
+                        f"{lower:.4g} to {upper:.4g}, where the surrogate is unchecked."
+                    )
+    return flags

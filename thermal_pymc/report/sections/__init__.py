@@ -1,0 +1,1 @@
+"""Each question's answer in words and figures. A module has the name of its question."""
