@@ -4,12 +4,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import integrate, special, stats
+from thermal_pymc.networks.campaign.errors import ErrorModel, Trace
 
 import thermal_pymc as tp
 from tests.campaigns import POPULATIONS, WALL, campaign, experiments, fine_wall, population
 from tests.quadrature import rise_per_flux
 from tests.studies import normal
-from thermal_pymc.networks.campaign.errors import ErrorModel, Trace
 from thermal_pymc.study.measurement import MeasurementError, Size
 
 TIMES = np.linspace(100, 1000, 10)

@@ -1,9 +1,4 @@
-"""A surrogate that answers for itself: checked at the posterior, and refitted there if it errs.
-
-Each refit uses only the runs in a box about the last posterior, since a surrogate of wide priors
-spends itself on what the readings rule out. The box is a shortcut too. A posterior that presses
-against it widens it.
-"""
+"""A surrogate that answers for itself: checked at the posterior, and refitted there if it errs."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
@@ -11,12 +6,14 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from thermal_pymc.inference.results.stack import Result, groups_of
+from thermal_pymc.errors import InputError
+from thermal_pymc.inference.results.stack import Result
 from thermal_pymc.models.design import make_design
 from thermal_pymc.models.interface import Load
 from thermal_pymc.models.priors import Prior
 from thermal_pymc.networks.campaign import Campaign, calibration_campaign
 from thermal_pymc.networks.covariance import Draws
+from thermal_pymc.questions.calibration.region import next_region
 from thermal_pymc.questions.calibration.sampling import thinned_draws
 from thermal_pymc.questions.calibration.surrogate_check import (
     WORTH_A_FLAG,
@@ -31,8 +28,8 @@ from thermal_pymc.study.prepared import PreparedStudy
 from thermal_pymc.study.training import Bounds, Training, design_priors
 
 _MOST_REFITS, _DRAWS = 6, 400
-_WORTH_CUTTING = 0.6  # a box must be this share of an input's range, or less
-_USUAL_BATCH, _RUNS_PER_INPUT = 40, 12
+_WORTH_REFITTING = 0.6  # with no new runs, a box must keep at most this share of those in use
+_USUAL_BATCH, _RUNS_PER_INPUT = 36, 12
 
 
 def refined(
@@ -42,63 +39,69 @@ def refined(
     rng = np.random.default_rng([seed, 4])
     for refits in range(_MOST_REFITS + 1):
         idata = sample(campaign := calibration_campaign(prepared), refits)
-        check = replace(checked(campaign, idata, rng), refits=refits)
-        prepared = replace(prepared, trainings=check.trainings)
-        is_good = check.influence < WORTH_RUNS and not check.failure
-        if is_good or refits == _MOST_REFITS:
-            break
-        if not (better := _refitted(prepared, campaign, idata, refits + 1, rng)):
+        # A surrogate that admits to an error that matters needs no runs to prove it.
+        for runs_simulator in (False, True):
+            check = checked(campaign, idata, rng, runs_simulator)
+            better = None
+            if refits < _MOST_REFITS and (check.influence > WORTH_RUNS or check.failure):
+                better = _refitted(campaign, idata, check, refits + 1, rng)
+            if better or not any(training.runner for training in check.trainings.values()):
+                break
+        if not better:
             break
         prepared = better
-    return campaign, idata, check
+    return campaign, idata, replace(check, refits=refits)
 
 
-def checked(campaign: Campaign, idata: Result, rng: np.random.Generator) -> SurrogateCheck:
+def checked(
+    campaign: Campaign, idata: Result, rng: np.random.Generator, runs_simulator: bool = True
+) -> SurrogateCheck:
     """The check of one posterior, with the inputs to run next if it calls for them."""
     draws = thinned_draws(campaign, idata, _DRAWS)
-    bounds, is_confined = _next_bounds(campaign, idata)
-    check = replace(check_surrogates(campaign, draws), is_confined=is_confined)
+    check = check_surrogates(campaign, draws, runs_simulator)
+    region = next_region(campaign, idata, check.is_rough)
+    check = replace(check, region=region)
     can_run = any(training.runner for training in check.trainings.values())
-    if can_run or not (check.influence > WORTH_A_FLAG or is_confined):
+    if can_run or not (check.influence > WORTH_A_FLAG or region.is_confined):
         return check
     [(load, model)] = campaign.prepared.models.items()
     priors = design_priors(model, campaign.study.conditions)
     count = max(_USUAL_BATCH, _RUNS_PER_INPUT * _varied(priors))
-    design = _design(campaign, load, priors, bounds, draws, count, 1 + len(bounds), rng)
-    return replace(check, next_runs=design)
+    seed = int(rng.integers(1, 2**31))
+    return replace(
+        check, next_runs=_design(campaign, load, priors, region.bounds, draws, count, seed, rng)
+    )
 
 
 def _refitted(
-    prepared: PreparedStudy,
-    campaign: Campaign,
-    idata: Result,
-    number: int,
-    rng: np.random.Generator,
+    campaign: Campaign, idata: Result, check: SurrogateCheck, number: int, rng: np.random.Generator
 ) -> PreparedStudy | None:
     """With more runs about the posterior, and fitted there. None if that cannot be done."""
-    if not prepared.trainings:
+    prepared, (bounds, is_confined) = campaign.prepared, check.region
+    if not check.trainings:
         return None
-    bounds, is_confined = _next_bounds(campaign, idata)
     draws, trainings = thinned_draws(campaign, idata, _DRAWS), {}
-    for load, training in prepared.trainings.items():
+    for load, training in check.trainings.items():
         varied = _varied(training.priors)
         # Fewer runs than these would understate the surrogate's error.
         fewest = max(16, 4 * varied) if training.runner else max(32, 8 * varied)
-        count = _batch(training, varied)
+        count = _batch(training, varied) if training.runner else 0
         inside = training.is_within(bounds).sum()
-        if training.runner and count < max(fewest - inside, 4):
+        if inside + 0.75 * count < fewest or (training.runner and count < 4):
             return None
         if training.runner:
             design = _design(campaign, load, training.priors, bounds, draws, count, number, rng)
             training = training.extended(design)
         elif (
-            not is_confined and inside > _WORTH_CUTTING * training.is_within(prepared.bounds).sum()
+            not is_confined
+            and inside > _WORTH_REFITTING * training.is_within(prepared.bounds).sum()
         ):
             return None
-        if training.is_within(bounds).sum() < fewest:
-            return None
         trainings[load] = training
-    models = {load: training.surrogate(bounds) for load, training in trainings.items()}
+    try:
+        models = {load: training.surrogate(bounds) for load, training in trainings.items()}
+    except InputError:  # too many of the new runs failed, or the input has no effect there
+        models, bounds = dict(prepared.models), prepared.bounds
     first = prepared.outlines
     return replace(prepared, models=models, trainings=trainings, bounds=bounds, first_models=first)
 
@@ -107,40 +110,7 @@ def _batch(training: Training, varied: int) -> int:
     """How many runs to add, leaving enough to check them. A last few are not left over."""
     check = runs_for_a_check(training)
     usual, spare = max(_USUAL_BATCH, _RUNS_PER_INPUT * varied), training.spare - check
-    return usual if spare - usual - check >= 0.75 * usual else spare
-
-
-def _next_bounds(campaign: Campaign, idata: Result) -> tuple[Bounds, bool]:
-    """A box of twice the posterior's span, and whether the present box confines the posterior."""
-    study, present = campaign.study, campaign.prepared.bounds
-    posterior, bounds, is_confined = groups_of(idata)["posterior"], {}, False
-    owned = {name for each in study.conditions for name in campaign.own(each)}
-    for name, prior in campaign.stated.items():
-        is_run = any(name in model.inputs for model in campaign.prepared.models.values())
-        if name in owned or not is_run:
-            continue
-        least, most = prior.support
-        low, high = np.quantile(posterior[name], [0.001, 0.999])
-        # An input that cannot be negative often acts through its logarithm.
-        reach = (high / low) ** 0.5 if least >= 0 and low > 0 else None
-        lower = low / reach if reach else low - (high - low) / 2
-        upper = high + (high - low) / 2
-        before = present.get(name) or tuple(prior.at_scores(np.array([-2.5, 2.5])))
-        width = before[1] - before[0]
-        if name in present:
-            if least < before[0] and low < before[0] + 0.02 * width:
-                lower, is_confined = before[0] / 4 if reach else before[0] - 2 * width, True
-                lower = max(lower, before[0] - 2 * width)
-            if before[1] < most and high > before[1] - 0.02 * width:
-                upper, is_confined = before[1] + 2 * width, True
-        is_beyond = not before[0] < (low + high) / 2 < before[1]
-        if name in present or is_beyond or upper - lower < _WORTH_CUTTING * width:
-            bounds[name] = float(max(lower, least)), float(min(upper, most))
-    if is_confined:
-        # What a confined posterior says of the other inputs is not to be believed either.
-        for name, (lower, upper) in present.items():
-            bounds[name] = min(lower, bounds[name][0]), max(upper, bounds[name][1])
-    return bounds, is_confined
+    return usual if spare - usual >= 0.75 * usual else spare
 
 
 def _design(

@@ -21,6 +21,7 @@ import pandas as pd
 from thermal_pymc.models.interface import ForwardModel, Load
 from thermal_pymc.networks.campaign import Campaign
 from thermal_pymc.networks.covariance import Draws
+from thermal_pymc.questions.calibration.region import Region
 from thermal_pymc.study.experiment import Experiment, thinned
 from thermal_pymc.study.training import Training
 
@@ -64,8 +65,8 @@ class SurrogateCheck:
         By the experiment's position.
     trainings
         With the runs of this check added.
-    is_confined
-        The posterior presses against an edge of the region that the surrogate was refitted in.
+    region
+        Where to refit it.
     next_runs
         The inputs to run next, if the error matters and no more runs can be made here.
     """
@@ -74,7 +75,7 @@ class SurrogateCheck:
     measured: Size | None
     trials: Mapping[int, Trial]
     trainings: Mapping[Load, Training]
-    is_confined: bool = False
+    region: Region = field(default_factory=lambda: Region({}, False))
     refits: int = 0
     next_runs: pd.DataFrame = field(default_factory=pd.DataFrame)
 
@@ -83,9 +84,14 @@ class SurrogateCheck:
         return max(self.claimed.influence, self.measured.influence if self.measured else 0.0)
 
     @property
+    def is_rough(self) -> bool:
+        """Whether its error is well above all the others together."""
+        return max(self.claimed.relative, self.measured.relative if self.measured else 0.0) > 2
+
+    @property
     def failure(self) -> str | None:
         """Why the posterior cannot be believed, even with the surrogate's error carried."""
-        if self.is_confined:
+        if self.region.is_confined:
             return "the posterior lies against the edge of the surrogate's runs"
         if self.trials and self.measured is None:
             return "the simulator fails at the posterior's draws"
@@ -120,10 +126,10 @@ def runs_for_a_check(training: Training) -> int:
     return int(np.clip(training.budget // 24, 3, 16))
 
 
-def check_surrogates(campaign: Campaign, draws: Draws) -> SurrogateCheck:
+def check_surrogates(campaign: Campaign, draws: Draws, runs_simulator: bool) -> SurrogateCheck:
     trainings, trials = dict(campaign.prepared.trainings), dict[int, Trial]()
     for load, training in trainings.items():
-        if (count := min(runs_for_a_check(training), training.spare)) >= 2:
+        if runs_simulator and (count := min(runs_for_a_check(training), training.spare)) >= 2:
             trainings[load], made = _tried(campaign, training, load, draws, count)
             trials |= made
     terms = {name: np.median(draws[name]) for name in campaign.errors.priors}
