@@ -17,13 +17,19 @@ HERE = Path(__file__).parent
 PINNED = HERE / "pinned" / "log-densities.json"
 
 
+def example(name, folder=None):
+    """The release allowed no offset where no bias was stated."""
+    own = HERE.parent / "models" / name
+    keys = tomllib.loads((own / "study.toml").read_text("utf-8"))
+    return tp.Study(folder or own, **keys, errors={"offset": 0})
+
+
 def challenge():
-    return tp.load_study(HERE.parent / "models/sandia-challenge/study.toml")
+    return example("sandia-challenge")
 
 
 def nist():
-    text = (HERE.parent / "models/nist-insulation/study.toml").read_text("utf-8")
-    return tp.Study(outside_file("data", "nist-insulation"), **tomllib.loads(text))
+    return example("nist-insulation", outside_file("data", "nist-insulation"))
 
 
 def exact_field():

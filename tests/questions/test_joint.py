@@ -4,12 +4,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import integrate, special, stats
-from thermal_pymc.networks.campaign.errors import ErrorModel, Trace
 
 import thermal_pymc as tp
 from tests.campaigns import POPULATIONS, WALL, campaign, experiments, fine_wall, population
 from tests.quadrature import rise_per_flux
 from tests.studies import normal
+from thermal_pymc.networks.binned.parts import Parts
+from thermal_pymc.networks.binned.trace import Trace
+from thermal_pymc.study.errors import ErrorStatement
 from thermal_pymc.study.measurement import MeasurementError, Size
 
 TIMES = np.linspace(100, 1000, 10)
@@ -108,9 +110,11 @@ def test_the_nested_sampler_agrees_with_iisga_on_the_pymc_model():
 
 def test_binned_noise_has_the_covariance_of_averaged_readings():
     times = np.sort(np.random.default_rng(0).uniform(1, 100, 300))
-    trace = Trace(ErrorModel(), MeasurementError(Size(0.01, True)), times, times, lambda t: t)
+    terms = Parts(ErrorStatement([], "latent", "binned").for_verdict(False))
+    error = MeasurementError(Size(0.01, True))
+    trace = Trace(terms, error, times, times, 0.01 * times, lambda t: t)
     averaging = np.array(
-        [Trace(ErrorModel(), trace.error, times, unit, None).observed for unit in np.eye(300)]
+        [Trace(terms, error, times, unit, trace.noise, None).observed for unit in np.eye(300)]
     )
     dense = (
         1e-4 * np.outer(times, times) * np.exp(-abs(times - times[:, None]) / (0.06 * times[-1]))

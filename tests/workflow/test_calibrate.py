@@ -88,7 +88,7 @@ def test_draws_on_which_the_solver_fails_are_reported():
         entries, {"k": normal(0.06, 0.01), "rho_c": 4e5, "slope": normal(0, 2e-4)}, model=WALL
     )
     with pytest.warns(RuntimeWarning, match="impossible"):
-        result = tp.calibrate(study, chains=1, draws=256, random_seed=0)
+        result = tp.calibrate(study, method="iisga", chains=1, draws=256, random_seed=0)
     assert "failed on" in " ".join(result.flags) and result.posterior["slope"].min() > -1e-4
 
 

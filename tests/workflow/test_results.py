@@ -12,7 +12,6 @@ import pytest
 
 import thermal_pymc as tp
 from tests.campaigns import REGULATORY, campaign, experiments
-from thermal_pymc import workflow as runner
 from thermal_pymc.cli import main
 from thermal_pymc.report import folder
 
@@ -56,22 +55,22 @@ def test_everything_reopens_with_names_as_typed(finished):
 def test_an_interrupted_run_leaves_the_old_whole_and_resumes(finished, monkeypatch):
     before, asked = snapshot(finished), []
 
-    def interrupted(sitting):
-        asked.append(sitting.seed)
+    def interrupted(inquiry):
+        asked.append(inquiry.seed)
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setitem(runner._QUESTIONS, "validation", interrupted)
+        patch.setattr("thermal_pymc.questions.readings.answer.answer", interrupted)
         tp.run(whole_study(), finished, overwrite=True)
     assert snapshot(finished) == before
 
     def full(*arguments):
         raise OSError(errno.ENOSPC, "No space left on device")
 
-    for question in ("joint", "compliance", "calibration"):
-        monkeypatch.setitem(runner._QUESTIONS, question, interrupted)
+    for module in ("verdict", "compliance", "calibration.answer"):
+        monkeypatch.setattr(f"thermal_pymc.questions.{module}.answer", interrupted)
     with monkeypatch.context() as patch, pytest.raises(OSError):
-        patch.setattr(runner.Sitting, "save", full)
+        patch.setattr(folder.Workspace, "save", full)
         tp.run(whole_study(), finished, overwrite=True)
     assert snapshot(finished) == before
 

@@ -49,6 +49,9 @@ TERMS = {
     "discrepancy_time": Term("how long that lasts, in records", log_normal(0.15, 0.8), _POSITIVE),
     "ripple": Term("a rougher error, as a share of the peak rise", log_normal(0.003, 1.5), _SIZE),
     "ripple_time": Term("how long that lasts, in records", log_normal(0.15, 0.8), _POSITIVE),
+    "offset": Term(
+        "a bias that is not stated, as a share of the peak rise", log_normal(0.001, 1.5), _SIZE
+    ),
     "joint_time": Term(
         "how long the verdict's discrepancy lasts, in records", log_normal(0.5, 0.8), _POSITIVE
     ),
@@ -164,11 +167,11 @@ class ErrorStatement:
                 raise InputError(f"errors.{key}: this likelihood has no such term; {remedy}")
 
     def _binned(self, has_surrogate: bool) -> list[str]:
-        keys = ["discrepancy"] * self._has_offsets
-        if self.likelihood == "latent":
-            keys = ["noise_share", "noise_time", "discrepancy", "ripple"]
-            keys += ["discrepancy_time", "ripple_time"]
-        return keys + ["surrogate"] * has_surrogate
+        keys = ["offset"] * self._has_offsets + ["surrogate"] * has_surrogate
+        if self.likelihood != "latent":
+            return keys
+        sizes, times = ["discrepancy", "ripple"], ["discrepancy_time", "ripple_time"]
+        return ["noise_share", "noise_time", *sizes, *times, *keys]
 
     def _spectral(self, has_surrogate: bool) -> list[str]:
         if self.likelihood == "diagonal":
@@ -184,9 +187,8 @@ class ErrorStatement:
 
     @property
     def _has_offsets(self) -> bool:
-        """Under the `bias` likelihood, a sensor with no `error` has an offset of unknown size."""
         sensors = (sensor for each in self.experiments for sensor in each.sensors.values())
-        return self.likelihood == "bias" and not all(sensor.is_described for sensor in sensors)
+        return any(sensor.has_offset(self.likelihood) for sensor in sensors)
 
     def _model(self, likelihood: str, algorithm: str, keys: Sequence[str]) -> ErrorModel:
         usual = {key: term.assumed for key, term in TERMS.items()}

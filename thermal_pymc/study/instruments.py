@@ -121,7 +121,8 @@ class Instruments:
             prior = Prior("Normal", (("mu", 1.0), ("sigma", gain.amount / 3**0.5)))
             gain_input = inputs.add_own(term_of("gain", sensor.name), prior)
         error = MeasurementError(sigma, bias, floor.amount, origin, sigmas is not None)
-        return replace(sensor, error=error, noise=noise, gain_input=gain_input, is_described=True)
+        sensor = replace(sensor, is_described=True, states_bias="bias" in written.model_fields_set)
+        return replace(sensor, error=error, noise=noise, gain_input=gain_input)
 
     def _noise(
         self, written: Any, floor: Size, sigmas: np.ndarray | None

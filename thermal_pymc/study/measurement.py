@@ -121,7 +121,7 @@ class MeasurementError:
         noise = f"sigma {self.sigma}" if self.is_stated else "noise to be learnt"
         noise += " RMS, from a column" if self.is_per_reading else ""
         floor = f", floor {self.floor:g}" if self.floor else ""
-        bias = f", bias ± {self.bias}" if self.bias.amount else ", no bias"
+        bias = f", bias ± {self.bias}" if self.bias.amount else ""
         return f"{noise}{floor}{bias}"
 
 

@@ -48,8 +48,8 @@ class Sensor:
         Its time constant, or the input that is.
     gain_input
         The input that multiplies its rise.
-    is_described
-        Whether anything at all was stated of its error.
+    is_described, states_bias
+        Whether anything at all was stated of its error, and whether a bias was, even one of zero.
     """
 
     name: str
@@ -61,6 +61,13 @@ class Sensor:
     start: Start | None = None
     noise: UnknownNoise | None = None
     is_described: bool = True
+    states_bias: bool = True
+
+    def has_offset(self, likelihood: str) -> bool:
+        """Whether it reads high or low by an unknown amount, beyond any stated bias."""
+        if likelihood == "latent":
+            return not (self.is_described and self.states_bias)
+        return likelihood == "bias" and not self.is_described
 
     @property
     def input_names(self) -> list[str]:

@@ -78,8 +78,9 @@ class Binned(Covariance):
         return {name: self._departure(simulation, name, draws, index) for name in simulation.times}
 
     def discrepancy_sd(self, draws: Draws, sensor: str, rise: float) -> Any:
-        shares = (self.errors.value(key, draws) for key in ("discrepancy", "ripple"))
-        return np.hypot(*shares) * abs(rise)
+        # An offset may be the sensor's, but nothing shows that it is not the model's.
+        shares = (self.errors.value(key, draws) for key in ("discrepancy", "ripple", "offset"))
+        return np.sqrt(sum(share**2 for share in shares)) * abs(rise)
 
     def points(self, index: int) -> dict[str, np.ndarray]:
         return {name: trace.points for name, trace in self.members[index].traces.items()}
@@ -128,7 +129,7 @@ class Binned(Covariance):
             noise,
             partial(self.prepared.nominal, experiment, name),
             self.prepared.baseline(experiment, name),
-            not sensor.is_described,
+            sensor.has_offset(self.errors.likelihood),
             surrogate_errors if experiment.load in self.prepared.surrogates else None,
         )
 
@@ -188,7 +189,9 @@ class Binned(Covariance):
         scales, bias = terms.scales(rise, peak), self.stated_error(experiment, name).bias_sd(true)
         weights = terms.weights(draws, np) + batch
         sizes = weights @ terms.of_discrepancy  # draws × discrepancies
-        offsets = weights @ terms.mask("offset") * peak**2 * (not sensor.is_described)
+        offsets = (
+            weights @ terms.mask("offset") * peak**2 * sensor.has_offset(self.errors.likelihood)
+        )
         mean, variance = np.zeros_like(shown), bias**2 + offsets[:, None] + sizes @ scales**2
         if member and trace:
             fitted = sensor.shown(simulation.model, simulation.inputs, trace.points) + batch

@@ -1,10 +1,10 @@
 """The fixed matrices whose weighted sum is a trace's covariance, and their weights.
 
     Σ = bias + (1 − s) white + s Σⱼ aⱼ correlatedⱼ + d² Σⱼ bⱼ smoothⱼ + r² Σⱼ cⱼ rippleⱼ
-        + d² offset + e² surrogate
+        + o² offset + e² surrogate
 
-s, d, r and e are the terms `noise_share`, `discrepancy`, `ripple` and `surrogate`. A correlation
-time is a blend a, b or c of a few fixed times, so that only the weights are unknown.
+s, d, r, o and e are the terms `noise_share`, `discrepancy`, `ripple`, `offset` and `surrogate`. A
+correlation time is a blend a, b or c of a few fixed times, so that only the weights are unknown.
 """
 
 from collections.abc import Mapping
@@ -36,7 +36,7 @@ class Parts:
             "correlated": len(self.noise_times),
             "smooth": len(self.smooth_times),
             "ripple": len(self.ripple_times),
-            "offset": int(errors.likelihood == "bias" and errors.has("discrepancy")),
+            "offset": int(errors.has("offset")),
             "surrogate": int(errors.has("surrogate")),
         }
         self.count = sum(counts.values())
@@ -72,9 +72,9 @@ class Parts:
                 total = total + term(key) ** 2 * (
                     blend(f"{key}_time", _UNKNOWN_TIMES) @ slots[name]
                 )
-        for key, name in (("discrepancy", "offset"), ("surrogate", "surrogate")):
+        for name in ("offset", "surrogate"):
             if len(slots[name]):
-                total = total + term(key) ** 2 * self.mask(name)
+                total = total + term(name) ** 2 * self.mask(name)
         return total
 
     @property
