@@ -33,6 +33,9 @@ def write_examples_files(folder):
     pd.DataFrame({"time": times, "face": face.round(1)}).to_csv(
         folder / "readings.csv", index=False
     )
+    pd.DataFrame({"time": times, "q": 960}).to_csv(folder / "flux.csv", index=False)
+    pd.DataFrame({"x": [10, 20, 30], "T": [90, 60, 45]}).to_csv(folder / "rod.csv", index=False)
+    (folder / "fin.py").touch()
     long = {"t_s": times, "T_C": face, "x_m": 0, "replicate": 1, "L_m": 0.0254}
     pd.DataFrame(long).to_csv(folder / "specimens.csv", index=False)
     shutil.copy(ROOT / "models/sandia-challenge/materials.csv", folder)

@@ -211,7 +211,7 @@ class ForwardModel(ABC):
         return math.inf
 
     def output_times(self, place: float) -> np.ndarray | None:
-        """The times of the outputs at `place`, or None if the model gives any time that is asked."""
+        """The times of the outputs at `place`, or None if the model gives any time."""
         return None
 
     def fine_times(self, place: float, end: float) -> np.ndarray:

@@ -1,7 +1,8 @@
 """The one list of questions. It drives `check`, `run`, the summary and the report.
 
-A question is answered by `answer` in its module of `questions`, and shown by `section` in the module
-of its name in `report.sections`. Those are imported only when it is asked, since they bring in PyMC.
+A question is answered by `answer` in its module of `questions`, and shown by `section` in the
+module of its name in `report.sections`. Those are imported only when it is asked, since they bring
+in PyMC.
 """
 
 from __future__ import annotations

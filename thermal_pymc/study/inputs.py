@@ -114,7 +114,7 @@ class InputReader:
                 if not (spec := self.model.inputs[name]).takes_history:
                     raise InputError(
                         "this input cannot change with time; one can that a function or a program "
-                        "takes, or that a wall names only as a flux, source, exchange or temperature"
+                        "takes, or that a wall names only where a history may stand"
                     )
                 histories[name], record = read_history(
                     value, spec, slots, self.tables, self.time_unit, logger

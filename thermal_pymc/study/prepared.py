@@ -75,7 +75,7 @@ class PreparedStudy:
         return sum(count for _, count in self._comparable.values())
 
     def require_covered(self, experiment: Experiment) -> None:
-        """Refuses times of the experiment, after its start, that the model's outputs do not span."""
+        """Refuses times, after the test's start, that the model's outputs do not span."""
         for name, trace in experiment.traces.items():
             times = trace.time.to_numpy()
             is_needed = (times > 0) | (self.study.axis != "time")
@@ -155,7 +155,7 @@ def span_fault(model: ForwardModel, experiment: Experiment, name: str) -> str:
     assert outputs is not None
     kind = "table of runs" if isinstance(model, Emulated) else "function"
     return (
-        f"{experiment.name!r}, sensor {name!r}: it is read from {times.min():g} to {times.max():g}, "
+        f"{experiment.name!r}, sensor {name!r}: its times are {times.min():g} to {times.max():g}, "
         f"but the outputs of the {kind} span only {outputs[0]:g} to {outputs[-1]:g}; check the "
         "unit of time, or extend them"
     )

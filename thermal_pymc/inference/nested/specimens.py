@@ -155,7 +155,7 @@ class Specimens:
         return _Laplace(log, mean + step, precision, pulls[..., :size])
 
     def _corrected(self, shared: Shared, laplace: _Laplace) -> tuple[np.ndarray, np.ndarray]:
-        """The best own coordinates and their precision, after a step on the true model and prior."""
+        """The best own coordinates and their precision, after a step on the true model."""
         best, (mean, sd) = laplace.best, self._prior(shared)
         behind, here, ahead = (self._log_priors(best + k * sd, shared) for k in (-0.2, 0, 0.2))
         is_smooth = np.isfinite(behind + ahead)

@@ -48,7 +48,7 @@ class Called(ForwardModel):
         return self.original.sensors or []
 
     def run(self, inputs: Mapping[str, float]) -> Traces:
-        """One call, with a row for each of the model's sensors. It raises what the function does."""
+        """One call, with a row for each sensor. It raises what the function does."""
         with _ONE_AT_A_TIME, np.errstate(all="ignore"):
             output = self.function(**{name: float(inputs[name]) for name in self.inputs})
             traces = traces_of(output, self.times, self.labels)

@@ -121,7 +121,7 @@ class Block:
 
     @property
     def weights_vary_by_specimen(self) -> bool:
-        """Whether the covariance depends on a specimen's own inputs, as a surrogate's error does."""
+        """Whether the covariance depends on own inputs, as a surrogate's error does."""
         return bool(self.own) and len(self.terms.slots["surrogate"]) > 0
 
     def log_likelihood(self, values: Mapping[str, Any]) -> Any:
@@ -174,7 +174,7 @@ class Block:
 
     @cached_property
     def _noises(self) -> dict[str, np.ndarray]:
-        """For each noise that is learnt, members × series of 1 / the variance in its traces' parts."""
+        """For each learnt noise, members × series of 1 / the variance in its traces' parts."""
         noises: dict[str, np.ndarray] = {}
         for row, member in enumerate(self.members):
             for column, (name, trace) in enumerate(member.traces.items()):

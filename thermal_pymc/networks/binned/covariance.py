@@ -172,7 +172,8 @@ class Binned(Covariance):
     ) -> Departure:
         """The bias and discrepancy, conditioned on the sensor's fitted readings if it has any.
 
-        With c their covariance with the bins, the mean is c Σ⁻¹ r and the variance falls by c Σ⁻¹ cᵀ.
+        With c their covariance with the bins, their mean is c Σ⁻¹ r, and their variance falls by
+        c Σ⁻¹ cᵀ.
         """
         experiment, terms = simulation.experiment, self.terms
         sensor, times, shown = (

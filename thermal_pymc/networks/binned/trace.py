@@ -193,7 +193,7 @@ class Trace:
 
     @cached_property
     def _weights(self) -> np.ndarray:
-        """Each reading's share of its bin: by its own uncertainty, or so that points count alike."""
+        """Each reading's share of its bin: by its uncertainty, or so that points count alike."""
         if self.error.is_per_reading:
             weights = self.noise**-2.0
         else:

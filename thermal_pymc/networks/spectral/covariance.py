@@ -211,7 +211,7 @@ class _Carrier:
         return found
 
     def _carry(self, shares: np.ndarray) -> tuple[np.ndarray, float]:
-        """The weight of each rotated experiment's error in the new one's, and the sd that is left."""
+        """Each rotated experiment's weight in the new one's error, and the sd that is left."""
         sharing = self._group.sharing
         if self._setting is None:
             return np.zeros(len(sharing.rotation)), 1.0

@@ -218,7 +218,7 @@ class Group:
     def _through_components(
         self, error: LowRank, precision: TensorVariable, variances: TensorVariable
     ) -> TensorVariable:
-        """The surrogate is linear in its coefficients, so sums over each band are made only once."""
+        """The surrogate is linear in its coefficients, so sums over each band are made once."""
         spectrum, size = self.spectrum, len(error.basis)
         data = self.sharing.rotation @ spectrum.transform(self.values - error.offset)
         grams = np.array([spectrum.band_sums(row * self.basis) for row in self.basis])

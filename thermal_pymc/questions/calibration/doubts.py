@@ -70,7 +70,7 @@ def of_surrogate(check: SurrogateCheck | None, unit: str) -> list[str]:
             remedy = f"run the {len(check.next_runs)} sets of inputs in `next_runs`, and add them"
         flags.append(
             f"Where the posterior lies the surrogate errs by about {size.strip()} RMS, which "
-            f"matters. The intervals allow for it, and the simulator itself would give others; {remedy}."
+            f"matters. The intervals have been widened for it; {remedy}."
         )
     return flags
 

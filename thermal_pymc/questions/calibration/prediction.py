@@ -118,7 +118,7 @@ def _surrogate_that_serves(
 def _model_itself(
     prepared: PreparedStudy, conditions: Experiment, inputs: Mapping[str, Any], count: int
 ) -> ForwardModel:
-    """A solver meshed for these conditions, a function to call, or a simulator's runs at `inputs`."""
+    """A solver meshed for these conditions, a function to call, or runs at `inputs`."""
     study, model = prepared.study, prepared.study.model.under(conditions.load)
     if not isinstance(model, Simulator):
         typical = {name: float(np.median(value)) for name, value in inputs.items()}

@@ -46,7 +46,7 @@ class Trial(NamedTuple):
 
 
 class Size(NamedTuple):
-    """Of an error: its RMS, that in units of the other errors, and its influence on the posterior."""
+    """An error's RMS, that in units of the other errors, and its influence on the posterior."""
 
     rms: float
     relative: float
@@ -169,7 +169,7 @@ def check_surrogates(campaign: Campaign, draws: Draws, runs_simulator: bool) -> 
 def _tried(
     campaign: Campaign, training: Training, load: Load, draws: Draws, count: int
 ) -> tuple[Training, dict[int, Trial]]:
-    """Runs the simulator at `count` draws, which the experiments take in turn, fitted ones first."""
+    """Runs the simulator at `count` draws. Experiments take them in turn, fitted ones first."""
     experiments = campaign.study.experiments
     fitted = sorted(campaign.covariance.fitted, key=lambda each: not each.rows)
     indices = [each.index for each in fitted if each.experiment.load == load][:count]
