@@ -10,12 +10,23 @@ from thermal_pymc.data.clock import clock_seconds, is_clock
 from thermal_pymc.data.units import convert, magnitude, parse_unit
 from thermal_pymc.errors import InputError, at_place, suggestion
 
+# A header such as "face (degC)" or "time [s]", split into its name and what is in the brackets.
 _BRACKETED = re.compile(r"(.*?)\s*[(\[](.+)[)\]]")
 
 
 @dataclass(frozen=True)
 class Table:
-    """A table that remembers its origin: `frame` is indexed by line number for a file."""
+    """A table that remembers where it came from, so that a message can point to the faulty cell.
+
+    Attributes
+    ----------
+    frame
+        The cells. For a file, its index holds the line numbers.
+    source, row_word
+        What a message calls the table, and one of its rows.
+    units
+        The unit of each column that states one somewhere other than in its name.
+    """
 
     frame: pd.DataFrame
     source: str
@@ -25,17 +36,20 @@ class Table:
     def column(self, name: str) -> str:
         """The column that `name` means, whatever its case, spacing or bracketed unit."""
         columns = list(self.frame.columns)
+        # The strictest match comes first, so that an exact name settles any doubt.
         for key in (str, plain_name, lambda label: plain_name(without_unit(label))):
             matches = [column for column in columns if key(column) == key(name)]
             if len(matches) == 1:
                 return matches[0]
             if matches:
                 raise InputError(f"{self.source}: several columns match {name!r}; rename one")
+        # The reader gives these names to the columns of a file that has no header.
         if columns[:1] == ["column 1"] and columns[-1].startswith("column "):
             raise InputError(f"{self.source} has no header; put column names above the numbers")
         raise InputError(f"{self.source} has no column {name!r}; {suggestion(name, columns)}")
 
     def has(self, name: str) -> bool:
+        """Whether a column is called `name`, apart from its case, spacing and bracketed unit."""
         return plain_name(name) in {
             plain_name(without_unit(column)) for column in self.frame.columns
         }
@@ -48,7 +62,9 @@ class Table:
                 zero = 0.0 if start is None else magnitude(str(start), unit)
             times = self.numbers(name, unit)
             span = times.max() - times.min()
-            if start is None and span and times.min() > max(1e4, 20 * span):
+            # Spreadsheet days and Unix seconds are huge beside the length of any test.
+            is_like_date = span and times.min() > max(1e4, 20 * span)
+            if start is None and is_like_date:
                 raise InputError(
                     f"{self.source}: {name!r} starts at {times.min():.9g}, like a date; save it as "
                     "dates, or give `start` and, if these are days, put (day) in its header"
@@ -58,15 +74,18 @@ class Table:
         return seconds if unit == "s" else seconds * magnitude("1 s", unit)
 
     def labels(self, name: str) -> pd.Series:
+        """The column `name` as text, for naming sensors or specimens. No cell may be empty."""
         cells = self.frame[self.column(name)]
         if (empty := cells.isna()).any():
             raise InputError(f"{self.place(empty.idxmax())}: column {name!r} is empty; fill it in")
         return cells.map({cell: label_of(cell) for cell in cells.unique()})
 
     def unit_of(self, column: str) -> str | None:
+        """The unit that the table states for `column`, if it states one."""
         return self.units.get(column) or _unit_in(column)
 
     def place(self, row: object) -> str:
+        """Where a row is, in words such as "readings.csv, line 12"."""
         return f"{self.source}, {self.row_word} {row}"
 
     def numbers(self, name: str, unit: str | None) -> pd.Series:
@@ -92,10 +111,12 @@ class Table:
 
 
 def label_of(cell: object) -> str:
+    """A cell as text. The number 1.0 gives "1", so that it matches the label as it was typed."""
     return f"{cell:.15g}" if isinstance(cell, float) else str(cell)
 
 
 def table_from_frame(frame: pd.DataFrame) -> Table:
+    """A DataFrame as a table. A named index becomes a column, since it may hold the times."""
     if any(name is not None for name in frame.index.names):
         frame = frame.reset_index(allow_duplicates=True)
     plain = frame.reset_index(drop=True).rename(columns=str)
@@ -103,14 +124,20 @@ def table_from_frame(frame: pd.DataFrame) -> Table:
 
 
 def _unit_in(label: str) -> str | None:
+    """The unit in a header's brackets. "TC (1)" and "face (left)" have none."""
     match = _BRACKETED.fullmatch(label)
-    is_unit = match and not match[2].isdigit() and parse_unit(match[2]) is not None
-    return match[2] if match and is_unit else None
+    if not match:
+        return None
+    bracketed = match[2]
+    is_unit = not bracketed.isdigit() and parse_unit(bracketed) is not None
+    return bracketed if is_unit else None
 
 
 def without_unit(label: str) -> str:
+    """A header without its bracketed unit. Brackets that hold anything else stay."""
     return _BRACKETED.sub(r"\1", label) if _unit_in(label) else label
 
 
 def plain_name(label: str) -> str:
+    """A header in lower case, with each run of spaces or underscores as one space."""
     return re.sub(r"[\s_]+", " ", label).strip().casefold()

@@ -12,6 +12,7 @@ from thermal_pymc.models.interface import ForwardModel
 from thermal_pymc.study.experiment import Experiment
 from thermal_pymc.study.materials import MaterialTests
 
+# From an input's name to its mean and sd over specimens, or those of its log if it is log-normal.
 Population = Callable[[str], tuple[Any, Any]]
 
 
@@ -22,14 +23,22 @@ def material_log_likelihood(
     shared: Mapping[str, Any],
     population: Population,
 ) -> Any:
-    """Normal about the typical specimen's property, or log-normal if its scatter is.
+    """The log likelihood of `tests`, with each tested specimen's own inputs integrated out.
 
-    That is exact for a property that is linear, or a product, in the inputs that scatter.
+    A test is normal about the typical specimen's property f, or log-normal if an input that
+    scatters is. With μᵢ and sᵢ the mean and sd of each input that scatters, and σ the test's noise,
+
+        mean     = f(μ)
+        variance = σ² + Σᵢ (f(μᵢ + sᵢ/2) − f(μᵢ − sᵢ/2))²
+
+    That is exact for a property that is linear, or a product, in the inputs that scatter. `shared`
+    has the variables that all specimens have in common, and `typical` gives the known inputs.
     """
 
     def measured(inputs: Mapping[str, Any]) -> Any:
         return model.material(tests.name, tests.layer, inputs, tests.temperatures)
 
+    # Only the inputs that appear in the property's graph can explain its scatter.
     symbols = {name: pt.dscalar() for name in model.inputs}
     used = set(ancestors([measured(symbols)]))
     varying = [n for n in typical.priors if symbols.get(n) in used and n not in shared]
@@ -41,16 +50,20 @@ def material_log_likelihood(
     is_logged = any(typical.priors[name].dist == "LogNormal" for name in varying)
     warp = pt.log if is_logged else pt.as_tensor
 
-    def at(shifted: str, steps: float) -> Any:
+    def property_with(shifted: str | None = None, sds: float = 0.0) -> Any:
+        """f, or its log, for each test. The input `shifted` is `sds` away from its mean."""
         inputs = {name: shared.get(name, value) for name, value in typical.nominal.items()}
         for name in varying:
             centre, spread = population(name)
-            value = centre + steps * spread if name == shifted else centre
+            value = centre + sds * spread if name == shifted else centre
             inputs[name] = pt.exp(value) if typical.priors[name].dist == "LogNormal" else value
         return warp(measured(inputs))
 
-    variance = (tests.sigma / (tests.values if is_logged else 1)) ** 2
-    variance = variance + sum((at(name, 0.5) - at(name, -0.5)) ** 2 for name in varying)
-    squares = (warp(tests.values) - at("", 0)) ** 2 / variance
+    # To first order, the noise in log y is σ / y.
+    noise = tests.sigma / tests.values if is_logged else tests.sigma
+    effects = [property_with(name, 0.5) - property_with(name, -0.5) for name in varying]
+    variance = noise**2 + sum(effect**2 for effect in effects)
+    squares = (warp(tests.values) - property_with()) ** 2 / variance
+    # Dividing by y turns a density of log y into one of y, so that evidences stay comparable.
     jacobian = np.log(tests.values).sum() if is_logged else 0.0
     return -0.5 * (squares + pt.log(2 * np.pi * variance)).sum() - jacobian

@@ -16,9 +16,43 @@ from thermal_pymc.report.style import COLOURS, GREY, axes, literal, with_unit
 from thermal_pymc.study.wall import MATERIAL_UNITS
 from thermal_pymc.tensors.graphs import NumpyFunction, vectorized
 
+_MOST_MARKERS = 45  # More on one trace would hide the line beneath them.
+_PROPERTY_DRAWS = 500
+
 
 def plot_marginals(calibration: Calibration, *, ax: np.ndarray | None = None) -> np.ndarray:
-    """Each parameter's posterior over its prior, on the prior's range."""
+    """Draw each parameter's posterior over its prior, on the prior's range.
+
+    A posterior that looks like its prior belongs to a parameter that the readings did not inform.
+
+    Parameters
+    ----------
+    calibration : Calibration
+        What `calibrate` returned.
+    ax : array of matplotlib.axes.Axes, optional
+        At least one for each parameter; any others are hidden. By default, a new figure.
+
+    Returns
+    -------
+    numpy.ndarray of matplotlib.axes.Axes
+        A panel for each row of `calibration.parameters`.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> import thermal_pymc as tp
+    >>> k = {"dist": "Normal", "mu": 0.06, "sigma": 0.01}
+    >>> readings = pd.DataFrame({"time": [100, 200, 300], "face": [98.0, 128.0, 151.0]})
+    >>> test = {"name": "first", "data": readings, "sensors": {"face": {"depth": 0}}}
+    >>> study = tp.Study(
+    ...     model={"kind": "slab"},
+    ...     inputs={"initial": 25, "q": 1000, "k": k, "rho_c": 4e5, "thickness": "25 mm"},
+    ...     experiments=[test | {"error": {"sigma": 0.5}}],
+    ... )
+    >>> calibration = tp.calibrate(study, random_seed=1, progressbar=False)
+    >>> [panel.get_xlabel() for panel in tp.plot_marginals(calibration)]
+    ['k (W/m/K)']
+    """
     panels = style.grid(len(calibration.priors), ax, height=1.7)
     for panel, name in zip(panels, calibration.priors, strict=True):
         _marginal(panel, calibration, name)
@@ -34,7 +68,46 @@ def plot_pairs(
     *,
     ax: np.ndarray | None = None,
 ) -> np.ndarray:
-    """Every pair of parameters, on the priors' ranges. `ax` is a square array of axes."""
+    """Draw the posterior of every pair of parameters, on the priors' ranges.
+
+    A thin, slanted cloud means that the readings fix a combination of the two better than either.
+
+    Parameters
+    ----------
+    calibration : Calibration
+        What `calibrate` returned.
+    var_names : sequence of str, optional
+        The parameters to show. By default, every row of `calibration.parameters`.
+    ax : array of matplotlib.axes.Axes, optional
+        A square array with a row and a column for each parameter. By default, a new figure.
+
+    Returns
+    -------
+    numpy.ndarray of matplotlib.axes.Axes
+        Parameters × parameters. The diagonal has the marginals, and the panels above it are hidden.
+
+    Raises
+    ------
+    InputError
+        If a name is not one of the parameters.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> import thermal_pymc as tp
+    >>> k = {"dist": "Normal", "mu": 0.06, "sigma": 0.01}
+    >>> rho_c = {"dist": "Normal", "mu": 4e5, "sigma": 3e4}
+    >>> readings = pd.DataFrame({"time": [100, 200, 300], "face": [98.0, 128.0, 151.0]})
+    >>> test = {"name": "first", "data": readings, "sensors": {"face": {"depth": 0}}}
+    >>> study = tp.Study(
+    ...     model={"kind": "slab"},
+    ...     inputs={"initial": 25, "q": 1000, "k": k, "rho_c": rho_c, "thickness": "25 mm"},
+    ...     experiments=[test | {"error": {"sigma": 0.5}}],
+    ... )
+    >>> calibration = tp.calibrate(study, random_seed=1, progressbar=False)
+    >>> tp.plot_pairs(calibration, ["k", "rho_c"]).shape
+    (2, 2)
+    """
     names = list(var_names or calibration.priors)
     if unknown := [name for name in names if name not in calibration.priors]:
         raise InputError(
@@ -60,7 +133,10 @@ def plot_pairs(
         panel.set(xticks=[], yticks=[])
         if row == len(names) - 1:
             panel.set_xticks(spans[x], [f"{end:.3g}" for end in spans[x]], rotation=90, fontsize=6)
-            panel.get_xticklabels()[0].set_ha("left"), panel.get_xticklabels()[1].set_ha("right")
+            # Turning the labels inwards keeps them clear of the next panel's.
+            low_label, high_label = panel.get_xticklabels()
+            low_label.set_ha("left")
+            high_label.set_ha("right")
             panel.set_xlabel(labels[x], rotation=45, ha="right", fontsize=8)
         if column == 0 and row:
             panel.set_ylabel(labels[y], rotation=0, ha="right", fontsize=8)
@@ -70,7 +146,46 @@ def plot_pairs(
 def plot_bands(
     calibration: Calibration, experiment: int | str = 0, *, ax: Axes | None = None
 ) -> Axes:
-    """Readings over the predictive band and the calibrated model. Held-out readings are crosses."""
+    """Draw an experiment's readings over the calibrated model and the predictive band.
+
+    The line is the model alone. The band includes every error, so it need not be centred on the
+    line. Fitted readings are dots and held-out ones are crosses; a long trace shows only some.
+
+    Parameters
+    ----------
+    calibration : Calibration
+        What `calibrate` returned.
+    experiment : int or str, default 0
+        Its position from zero, or its name.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default, a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        With a line and a band for each sensor.
+
+    Raises
+    ------
+    InputError
+        If there is no such experiment.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> import thermal_pymc as tp
+    >>> k = {"dist": "Normal", "mu": 0.06, "sigma": 0.01}
+    >>> readings = pd.DataFrame({"time": [100, 200, 300], "face": [98.0, 128.0, 151.0]})
+    >>> test = {"name": "first", "data": readings, "sensors": {"face": {"depth": 0}}}
+    >>> study = tp.Study(
+    ...     model={"kind": "slab"},
+    ...     inputs={"initial": 25, "q": 1000, "k": k, "rho_c": 4e5, "thickness": "25 mm"},
+    ...     experiments=[test | {"error": {"sigma": 0.5}}],
+    ... )
+    >>> calibration = tp.calibrate(study, random_seed=1, progressbar=False)
+    >>> tp.plot_bands(calibration, "first").get_ylabel()
+    'Temperature (°C)'
+    """
     ax, rows = axes(ax), style.rows_of(calibration.bands, experiment)
     for index, (sensor, trace) in enumerate(rows.groupby("sensor", sort=False)):
         look = style.line_style(index, len(trace))
@@ -89,7 +204,8 @@ def plot_bands(
             linewidth=1,
             **look,
         )
-        for is_held, part in trace.iloc[:: len(trace) // 45 + 1].groupby("held_out"):
+        stride = len(trace) // _MOST_MARKERS + 1
+        for is_held, part in trace.iloc[::stride].groupby("held_out"):
             ax.plot(
                 part[calibration.study.axis],
                 part.observed,
@@ -98,7 +214,9 @@ def plot_bands(
                 color=look["color"],
             )
     style.label_traces(ax, calibration.study)
-    key = f"band: {calibration.level:.0%}" + "; ×: held out" * bool(rows.held_out.any())
+    key = f"band: {calibration.level:.0%}"
+    if rows.held_out.any():
+        key += "; ×: held out"
     ax.set_title(f"{literal(rows.experiment.iloc[0])} ({key})", loc="left", fontsize="medium")
     style.legend(ax)
     return ax
@@ -107,7 +225,45 @@ def plot_bands(
 def plot_discrepancy(
     calibration: Calibration, experiment: int | str = 0, *, ax: Axes | None = None
 ) -> Axes:
-    """Each reading less the calibrated model."""
+    """Draw each of an experiment's readings less the calibrated model.
+
+    Noise scatters about zero. An offset or a trend is error that the calibration has not removed.
+
+    Parameters
+    ----------
+    calibration : Calibration
+        What `calibrate` returned.
+    experiment : int or str, default 0
+        Its position from zero, or its name.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default, a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        With a line for each sensor.
+
+    Raises
+    ------
+    InputError
+        If there is no such experiment.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> import thermal_pymc as tp
+    >>> k = {"dist": "Normal", "mu": 0.06, "sigma": 0.01}
+    >>> readings = pd.DataFrame({"time": [100, 200, 300], "face": [98.0, 128.0, 151.0]})
+    >>> test = {"name": "first", "data": readings, "sensors": {"face": {"depth": 0}}}
+    >>> study = tp.Study(
+    ...     model={"kind": "slab"},
+    ...     inputs={"initial": 25, "q": 1000, "k": k, "rho_c": 4e5, "thickness": "25 mm"},
+    ...     experiments=[test | {"error": {"sigma": 0.5}}],
+    ... )
+    >>> calibration = tp.calibrate(study, random_seed=1, progressbar=False)
+    >>> tp.plot_discrepancy(calibration).get_ylabel()
+    'Reading − model (°C)'
+    """
     ax, rows = axes(ax), style.rows_of(calibration.bands, experiment)
     for index, (sensor, trace) in enumerate(rows.groupby("sensor", sort=False)):
         look = style.line_style(index, len(trace))
@@ -129,24 +285,54 @@ def plot_discrepancy(
 def plot_property(
     calibration: Calibration, name: str = "k", layer: int = 1, *, ax: Axes | None = None
 ) -> Axes:
-    """A new specimen's property against temperature, with its 90 % band and any material tests."""
-    ax, campaign, draws = axes(ax), calibration.campaign, calibration.thinned(500)
-    study, typical = campaign.study, campaign.study.conditions[0]
+    """Draw a new specimen's property against temperature, with any material tests of it.
+
+    The temperatures span those of the readings and the tests. The 90 % band includes the scatter
+    between specimens as well as the doubt in the parameters.
+
+    Parameters
+    ----------
+    calibration : Calibration
+        What `calibrate` returned.
+    name : str, default "k"
+        The property: "k" or "rho_c" for a wall, and otherwise one of the model's inputs.
+    layer : int, default 1
+        Which layer of a wall, counted from one at the front.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default, a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        With the median, the band and a dot for each material test.
+
+    Raises
+    ------
+    InputError
+        If the model has no such property or layer.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> import thermal_pymc as tp
+    >>> k = {"dist": "Normal", "mu": 0.06, "sigma": 0.01}
+    >>> readings = pd.DataFrame({"time": [100, 200, 300], "face": [98.0, 128.0, 151.0]})
+    >>> test = {"name": "first", "data": readings, "sensors": {"face": {"depth": 0}}}
+    >>> study = tp.Study(
+    ...     model={"kind": "slab"},
+    ...     inputs={"initial": 25, "q": 1000, "k": k, "rho_c": 4e5, "thickness": "25 mm"},
+    ...     experiments=[test | {"error": {"sigma": 0.5}}],
+    ... )
+    >>> calibration = tp.calibrate(study, random_seed=1, progressbar=False)
+    >>> tp.plot_property(calibration, "k").get_ylabel()
+    'k (W/m/K)'
+    """
+    ax, study = axes(ax), calibration.study
     tests = [each for each in study.materials if (each.name, each.layer) == (name, layer - 1)]
-    seen = np.concatenate(
-        [*(e.readings.values for e in study.experiments), *(t.temperatures for t in tests)]
-    )
+    measured = [experiment.readings.values for experiment in study.experiments]
+    seen = np.concatenate([*measured, *(each.temperatures for each in tests)])
     temperatures = np.linspace(seen.min(), seen.max(), 60)
-    specimen = replace(typical, own=frozenset(campaign.own(typical)))
-    inputs = new_inputs(campaign, specimen, draws, np.random.default_rng(0))
-    one = {key: pt.dscalar() for key in inputs}
-    many = {symbol: pt.dvector() for symbol in one.values()}
-    graph = vectorized(
-        [campaign.prepared.model_of(typical).material(name, layer - 1, one, temperatures)], many
-    )
-    [values] = NumpyFunction(list(many.values()), graph)(
-        *(np.resize(v, 500) for v in inputs.values())
-    )
+    values = _property_draws(calibration, name, layer - 1, temperatures)
     lower, median, upper = np.quantile(values, [0.05, 0.5, 0.95], axis=0)
     ax.fill_between(temperatures, lower, upper, color=COLOURS[0], alpha=0.25, lw=0, label="90 %")
     ax.plot(temperatures, median, color=COLOURS[0], label="median")
@@ -158,6 +344,26 @@ def plot_property(
     return ax
 
 
+def _property_draws(
+    calibration: Calibration, name: str, layer: int, temperatures: np.ndarray
+) -> np.ndarray:
+    """Draws × temperatures of a new specimen's property. Here `layer` counts from zero."""
+    campaign = calibration.campaign
+    typical = campaign.study.conditions[0]
+    specimen = replace(typical, own=frozenset(campaign.own(typical)))
+    draws = calibration.thinned(_PROPERTY_DRAWS)
+    inputs = new_inputs(campaign, specimen, draws, np.random.default_rng(0))
+
+    # The model gives the property as a graph of scalars, which is then run on all draws at once.
+    scalars = {key: pt.dscalar() for key in inputs}
+    vectors = {scalar: pt.dvector() for scalar in scalars.values()}
+    of_one_draw = campaign.prepared.model_of(typical).material(name, layer, scalars, temperatures)
+    function = NumpyFunction(list(vectors.values()), vectorized([of_one_draw], vectors))
+    # A known input is one number, which resizing repeats for every draw.
+    [values] = function(*(np.resize(value, _PROPERTY_DRAWS) for value in inputs.values()))
+    return values
+
+
 def _span(calibration: Calibration, name: str) -> np.ndarray:
     """The prior's range, widened to take in the posterior."""
     ends = calibration.priors[name].at_scores(np.array([-3.0, 3.0]))
@@ -166,6 +372,7 @@ def _span(calibration: Calibration, name: str) -> np.ndarray:
 
 
 def _marginal(ax: Axes, calibration: Calibration, name: str) -> None:
+    """Draws one parameter's histogram and its prior's density, scaled to fit the histogram."""
     prior, span = calibration.priors[name], _span(calibration, name)
     draws = pd.Series(calibration.posterior[name].values.ravel())
     heights, edges = np.histogram(draws, 25, tuple(draws.quantile([0.002, 0.998])), density=True)

@@ -17,7 +17,19 @@ from thermal_pymc.report import folder
 
 @dataclass(frozen=True, repr=False)
 class Results:
-    """`files` holds each netCDF file by its stem: an ArviZ result, a DataFrame or a surrogate."""
+    """What `load_results` returns.
+
+    Attributes
+    ----------
+    summary : dict
+        The contents of `summary.json`.
+    files : dict
+        Each netCDF file by its stem: an ArviZ result, a DataFrame or a surrogate.
+    converged : bool
+        Whether the run converged.
+    validation, calibration
+        The table of factors and the calibration's draws, or None if the run made no such file.
+    """
 
     summary: dict[str, Any]
     files: dict[str, Any]
@@ -44,7 +56,34 @@ class Results:
 
 
 def load_results(path: str | PathLike[str]) -> Results:
-    """Everything in a folder of results, checked against its hashes. It runs no code from there."""
+    """Reopen a folder that `run` wrote, checking each file against its recorded hash.
+
+    No code from the folder is run.
+
+    Parameters
+    ----------
+    path : path
+        The folder, or any file in it.
+
+    Returns
+    -------
+    Results
+        With `summary`, `converged`, `validation` and `calibration`, and all the `files` by stem.
+
+    Raises
+    ------
+    InputError
+        If a file is missing or has changed, or a later release wrote the folder in a newer format.
+
+    Examples
+    --------
+    >>> import thermal_pymc as tp
+    >>> study = tp.load_study(tp.copy_example("sandia-2005", "my-study"))
+    >>> summary = tp.run(study, "results", progressbar=False)
+    >>> results = tp.load_results("results")
+    >>> results.converged, results.validation.experiment.nunique()
+    (True, 3)
+    """
     out = Path(path).parent if Path(path).is_file() else Path(path)
     folder.settle(out)
     try:
@@ -56,13 +95,16 @@ def load_results(path: str | PathLike[str]) -> Results:
         raise InputError(f"{out} has format {version}, from a later release; upgrade thermal-pymc")
     files = {}
     for name, expected in hashes.items():
-        if not (file := out / Path(name).name).is_file() or folder.digest(file) != expected:
+        # Taking only the last part of the name keeps a summary from pointing outside its folder.
+        file = out / Path(name).name
+        if not file.is_file() or folder.digest(file) != expected:
             raise InputError(f"{file} is missing or has changed since the run; restore it")
         files[file.stem] = _opened(file)
     return Results(summary, files)
 
 
 def _opened(file: Path) -> Any:
+    """A surrogate if the name says so, an ArviZ result if it has groups, or else a table."""
     if file.stem.endswith("surrogate"):
         from thermal_pymc.models.surrogates.surrogate import load_surrogate
 

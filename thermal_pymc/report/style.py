@@ -1,5 +1,6 @@
 """What all figures share."""
 
+import math
 import warnings
 from typing import Any
 
@@ -21,24 +22,29 @@ _TEMPERATURES = {"degC": "°C", "K": "K", "degF": "°F"}
 
 
 def axes(ax: Axes | None, size: tuple[float, float] = (6.4, 3.8)) -> Axes:
+    """`ax`, or new axes of `size` inches, without the top and right of the frame."""
     ax = ax or new_figure(size).subplots()
     ax.spines[["top", "right"]].set_visible(False)
     return ax
 
 
 def symbol(unit: str) -> str:
+    """A unit as it is printed, such as "°C" for "degC" and "W/m²" for "W/m^2"."""
     return _TEMPERATURES.get(unit, unit).replace("^2", "²").replace("^3", "³").replace("*", "·")
 
 
 def with_unit(name: str, unit: str, gap: str = " ") -> str:
+    """A label like "k (W/m/K)", with `gap` between the name and the unit."""
     return literal(f"{name}{gap}({symbol(unit)})" if unit else name)
 
 
 def axis_label(study: Study) -> str:
+    """The label of the axis that the readings run along, which is time or position."""
     return with_unit(study.axis.capitalize(), study.time_unit)
 
 
 def label_traces(ax: Axes, study: Study) -> None:
+    """Labels both axes of a plot of the study's readings."""
     quantity = "Temperature" if study.temperature_unit in _TEMPERATURES else "Output"
     ax.set(xlabel=axis_label(study), ylabel=with_unit(quantity, study.temperature_unit))
 
@@ -47,8 +53,10 @@ def grid(count: int, ax: np.ndarray | None, columns: int = 4, height: float = 2.
     """`count` axes in rows, made unless they are given."""
     if ax is None:
         columns = min(count, columns)
-        rows = -(-count // columns)
-        size = (max(11 / 4, 11 / max(columns, 2)) * columns, height * rows)
+        rows = math.ceil(count / columns)
+        # Panels share a width of 11 inches, but none gets over a half of it or under a quarter.
+        panel_width = 11 / min(max(columns, 2), 4)
+        size = (panel_width * columns, height * rows)
         ax = new_figure(size).subplots(rows, columns, squeeze=False)
     panels = np.ravel(np.array(ax))
     for panel in panels[count:]:
@@ -57,13 +65,15 @@ def grid(count: int, ax: np.ndarray | None, columns: int = 4, height: float = 2.
 
 
 def new_figure(size: tuple[float, float]) -> Figure:
-    from matplotlib import pyplot  # slow, and not needed for figures that go to a file
+    # Importing pyplot is slow, and figures that go straight to a file do not need it.
+    from matplotlib import pyplot
 
     return pyplot.figure(figsize=size, layout="constrained")
 
 
 def square_grid(figure: Figure, count: int) -> np.ndarray:
-    figure.set_layout_engine("none")  # fitting margins around 256 panels takes many seconds
+    """`count` × `count` axes, close together, with margins for labels at the left and below."""
+    figure.set_layout_engine("none")  # Fitting margins around 256 panels takes many seconds.
     edge = 1.3 / figure.get_figwidth()
     spacing = {
         "left": edge,
@@ -84,21 +94,27 @@ def save(figure: Figure, file: Any, **options: Any) -> None:
 
 
 def legend(ax: Axes) -> None:
-    """Beside the axes if it is long."""
-    is_long = len(ax.get_legend_handles_labels()[1]) > 4
-    beside: Any = {"loc": "upper left", "bbox_to_anchor": (1, 1), "fontsize": "x-small"}
-    ax.legend(frameon=False, **(beside if is_long else {"fontsize": "small"}))
+    """Adds a legend, beside the axes if it is too long to fit inside them."""
+    _, labels = ax.get_legend_handles_labels()
+    if len(labels) > 4:
+        ax.legend(frameon=False, loc="upper left", bbox_to_anchor=(1, 1), fontsize="x-small")
+    else:
+        ax.legend(frameon=False, fontsize="small")
 
 
 def line_style(index: int, points: int = 2) -> dict[str, Any]:
+    """The look of line number `index`. One with a single point needs a marker to be seen."""
     look = {"color": COLOURS[index % len(COLOURS)], "linestyle": _DASHES[index % len(_DASHES)]}
-    return look | ({"marker": MARKERS[index % len(MARKERS)]} if points < 2 else {})
+    if points < 2:
+        look["marker"] = MARKERS[index % len(MARKERS)]
+    return look
 
 
 def rows_of(table: pd.DataFrame, experiment: int | str) -> pd.DataFrame:
     """One experiment's rows, by its name or its position."""
     names = list(table.experiment.unique())
-    name = experiment if experiment in names else dict(enumerate(names)).get(experiment)  # type: ignore[arg-type]
+    by_position: dict[int | str, str] = dict(enumerate(names))
+    name = experiment if experiment in names else by_position.get(experiment)
     if name is None:
         raise InputError(f"there is no experiment {experiment!r}; {suggestion(experiment, names)}")
     return table[table.experiment == name]
@@ -111,4 +127,5 @@ def literal(text: object) -> str:
 
 
 def series_style(index: int) -> dict[str, Any]:
+    """The colour and the marker of series number `index`."""
     return {"color": COLOURS[index % len(COLOURS)], "marker": MARKERS[index % len(MARKERS)]}

@@ -48,6 +48,7 @@ error = {{ sigma = {blank}, bias = {blank} }}
 # time = 1000
 # requirement = 0.01
 """
+# In a long table, with a row for each reading, these headers mark the columns that label it.
 _ROLES = {
     "depth": ("depth", "x", "x_m", "position"),
     "sensor": ("sensor", "channel", "thermocouple", "tc"),
@@ -56,46 +57,60 @@ _ROLES = {
 
 
 def starter_study(data: str | PathLike[str], out: str | PathLike[str] = "study.toml") -> Path:
-    """Write a study for the table `data`, which runs once its priors and errors are filled in."""
+    """Write a commented study file for a table of readings.
+
+    The columns of times and temperatures are guessed from their names and units. What only you can
+    know, such as the priors, the depths and the sensors' errors, is left blank, and `load_study`
+    names the next blank until all are filled in.
+
+    Parameters
+    ----------
+    data : path
+        The file of readings, in any format that `read_table` takes.
+    out : path, default "study.toml"
+        The file to write. It must not exist.
+
+    Returns
+    -------
+    pathlib.Path
+        The file that was written.
+
+    Raises
+    ------
+    InputError
+        If `out` exists, or the table has no column of readings.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> import thermal_pymc as tp
+    >>> readings = pd.DataFrame({"time (s)": [0, 100, 200], "face (degC)": [25.0, 98.0, 128.0]})
+    >>> readings.to_csv("readings.csv", index=False)
+    >>> text = tp.starter_study("readings.csv").read_text("utf-8")
+    >>> [line for line in text.splitlines() if line.startswith(("file", "time"))]
+    ['file = "readings.csv"', 'time = "time (s)"']
+    """
     data, out = Path(data), Path(out)
     table = load_table(data)
     time = _time_column(table)
-    roles = {
-        role: name
-        for role, words in _ROLES.items()
-        for name in table.frame
-        if without_unit(name).lower() in words
-        and table.frame[name].nunique() < len(table.frame) / 2
-    }
-    numeric = table.frame.select_dtypes("number").dropna(axis=1, how="all")
-    rest = [name for name in numeric if name not in (time, *roles.values())]
-    heat = [name for name in rest if _is_temperature(table.unit_of(name))]
-    readings = heat or [name for name in rest if numeric[name].nunique() > 1] or rest
+    roles = _label_columns(table)
+    readings = _reading_columns(table, taken=[time, *roles.values()])
     if not readings:
         raise InputError(f"{data} has no column of readings beside {time!r}; check the file")
     lines = [f"{role} = {_quoted(name)}" for role, name in roles.items()]
     if "depth" in roles or "sensor" in roles:
-        readings = [max(readings, key=lambda name: numeric[name].nunique())]
-        lines.append(f"temperature = {_quoted(readings[0])}")
-        labels = [] if "depth" in roles else table.labels(roles["sensor"]).unique()
-        lines += [f"sensors.{_quoted(label)} = {{ depth = {_quoted(BLANK)} }}" for label in labels]
+        # A long table has one column of readings. Any others are settings, which vary less.
+        readings = [max(readings, key=lambda name: table.frame[name].nunique())]
+        lines += _long_layout(table, roles, readings[0])
     else:
-        lines.append(
-            "# Depth is below the heated face. Delete any column that is not a thermocouple."
-        )
-        for name in readings:
-            column = f", column = {_quoted(name)}" * (name != without_unit(name))
-            is_unique = list(map(without_unit, readings)).count(without_unit(name)) == 1
-            short = without_unit(name) if is_unique else name
-            lines.append(f"sensors.{_quoted(short)} = {{ depth = {_quoted(BLANK)}{column} }}")
-    stated = table.unit_of(readings[0])
-    scales = {parse_unit(name): name for name in ("degC", "K", "degF")} if stated else {}
+        lines += _wide_layout(readings)
+    first_reading = table.frame[readings[0]].dropna().iloc[0]
     clock = is_clock(table.frame[time])
     text = _TEXT.format(
         blank=_quoted(BLANK),
         title=_quoted(data.stem),
-        unit=_quoted(scales.get(stated and parse_unit(stated), BLANK)),
-        start=f"   # the first reading is {numeric[readings[0]].dropna().iloc[0]:g}",
+        unit=_quoted(_temperature_unit(table.unit_of(readings[0]))),
+        start=f"   # the first reading is {first_reading:g}",
         file=_quoted(Path(os.path.relpath(data.resolve(), out.resolve().parent)).as_posix()),
         time=_quoted(time),
         example='"14:05:00"' if clock else 10,
@@ -111,12 +126,65 @@ def starter_study(data: str | PathLike[str], out: str | PathLike[str] = "study.t
 
 
 def _time_column(table: Table) -> str:
+    """The likeliest column: by its unit, then by its name, then by holding clock times."""
+
     def likeness(name: str) -> tuple[bool, ...]:
         plain, unit = without_unit(name).lower(), table.unit_of(name)
-        is_timed = bool(unit) and parse_unit(unit).is_compatible_with("s")
-        return is_timed, "time" in plain or plain in ("t_s", "seconds"), is_clock(table.frame[name])
+        has_time_unit = bool(unit) and parse_unit(unit).is_compatible_with("s")
+        has_time_name = "time" in plain or plain in ("t_s", "seconds")
+        return has_time_unit, has_time_name, is_clock(table.frame[name])
 
     return max(table.frame, key=likeness)
+
+
+def _label_columns(table: Table) -> dict[str, str]:
+    """The column for each of `_ROLES` that has one. Labels repeat, as a sensor's readings don't."""
+    return {
+        role: name
+        for role, words in _ROLES.items()
+        for name in table.frame
+        if without_unit(name).lower() in words
+        and table.frame[name].nunique() < len(table.frame) / 2
+    }
+
+
+def _reading_columns(table: Table, taken: list[str]) -> list[str]:
+    """The numeric columns with a temperature's unit, or else those that vary, or else all."""
+    numeric = table.frame.select_dtypes("number").dropna(axis=1, how="all")
+    candidates = [name for name in numeric if name not in taken]
+    temperatures = [name for name in candidates if _is_temperature(table.unit_of(name))]
+    varying = [name for name in candidates if numeric[name].nunique() > 1]
+    return temperatures or varying or candidates
+
+
+def _long_layout(table: Table, roles: dict[str, str], readings: str) -> list[str]:
+    """The study's lines for a table that has every sensor's readings in one column."""
+    lines = [f"temperature = {_quoted(readings)}"]
+    if "depth" not in roles:
+        for label in table.labels(roles["sensor"]).unique():
+            lines.append(f"sensors.{_quoted(label)} = {{ depth = {_quoted(BLANK)} }}")
+    return lines
+
+
+def _wide_layout(columns: list[str]) -> list[str]:
+    """The study's lines for a table that has a column for each sensor."""
+    lines = ["# Depth is below the heated face. Delete any column that is not a thermocouple."]
+    short_names = [without_unit(column) for column in columns]
+    for column, short in zip(columns, short_names, strict=True):
+        sensor = short if short_names.count(short) == 1 else column
+        keys = f"depth = {_quoted(BLANK)}"
+        if column != short:
+            keys += f", column = {_quoted(column)}"
+        lines.append(f"sensors.{_quoted(sensor)} = {{ {keys} }}")
+    return lines
+
+
+def _temperature_unit(stated: str | None) -> str:
+    """A study's spelling of the unit that a column states, or a blank if it has none."""
+    if not stated:
+        return BLANK
+    spellings = {parse_unit(name): name for name in ("degC", "K", "degF")}
+    return spellings.get(parse_unit(stated), BLANK)
 
 
 def _is_temperature(unit: str | None) -> bool:
@@ -124,4 +192,5 @@ def _is_temperature(unit: str | None) -> bool:
 
 
 def _quoted(text: str) -> str:
+    """`text` as a TOML string, whose escapes include JSON's."""
     return json.dumps(text, ensure_ascii=False)

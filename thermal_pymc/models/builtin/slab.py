@@ -15,7 +15,11 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Slab(ForwardModel):
-    """The closed-form slab."""
+    """A slab with a constant flux `q` into one face, and the other face insulated.
+
+    It starts at `initial` throughout, and `k` and `rho_c` are constant. Its temperature then has a
+    closed form, `slab_temperature`, so it needs no mesh. `scale` is the unit of temperature.
+    """
 
     scale: Scale
     is_quick = True
@@ -37,6 +41,7 @@ class Slab(ForwardModel):
 
         from thermal_pymc.physics.slab import slab_temperature
 
+        # Each input gets a last axis of length one, to broadcast against the readings.
         values = {
             name: pt.as_tensor(inputs[name]).astype("float64")[..., None] for name in self.inputs
         }

@@ -1,9 +1,28 @@
-"""One-dimensional conduction through planar, cylindrical or spherical layers."""
+"""One-dimensional conduction through planar, cylindrical or spherical layers.
+
+With p = 0, 1 or 2 for those three shapes, each layer obeys
+
+    ρc ∂T/∂t = r⁻ᵖ ∂/∂r (rᵖ k ∂T/∂r) + source
+
+It is divided into finite volumes. Nodes (o) lie on both ends of the layer, and the edges (|) of
+their volumes lie halfway between them, so that the first and the last are half volumes:
+
+    front  o--|--o---|---o----|----o  back
+
+Areas and volumes are per unit area of the front face. With r as a share of that face's radius,
+
+    area at an edge   A = rᵖ
+    volume of a node  V = width × the mean of rᵖ between its edges
+    flow across an edge = A / (distance between its nodes) × ∫k dT, between their temperatures
+
+Layers in perfect contact share the node at their interface, which gets a half volume from each.
+With a contact resistance R each has its own node there, and the flow between them is A ΔT / R.
+"""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -14,6 +33,7 @@ from thermal_pymc.physics.assembly import Assembly
 from thermal_pymc.physics.curves import Values, property_at
 from thermal_pymc.physics.description import Face, History, Layer, Material, Slot
 
+# The area that heat crosses grows as this power of the radius.
 POWERS = {"planar": 0, "cylindrical": 1, "spherical": 2}
 
 
@@ -21,7 +41,9 @@ POWERS = {"planar": 0, "cylindrical": 1, "spherical": 2}
 class Wall(Conduction):
     """Depth runs from `front`, the outer face of a curved wall, to `back` at `inner_radius`.
 
-    `mesh` has each layer's number of intervals, and the log of how much they grow across it.
+    `specs` pairs each input's name with its description. `mesh` has a pair for each layer: its
+    number of intervals, and the log of how much they grow across it. Positive growth crowds the
+    nodes towards the front, and negative growth towards the back.
     """
 
     layers: tuple[Layer, ...]
@@ -33,6 +55,7 @@ class Wall(Conduction):
     mesh: tuple[tuple[int, float], ...] = ()
 
     def __post_init__(self) -> None:
+        # Three intervals are the fewest possible, since a reading is interpolated from four nodes.
         object.__setattr__(self, "mesh", self.mesh or ((3, 0.0),) * len(self.layers))
 
     @cached_property
@@ -82,61 +105,100 @@ class Wall(Conduction):
         return pt.as_tensor(property_at(curve, Values(inputs, pt), temperature))
 
     def lay_out(self, assembly: Assembly, place: Any) -> tuple[Any, np.ndarray, np.ndarray]:
-        """Finite volumes about nodes that include each face and interface."""
+        """Adds the finite volumes, from front to back.
+
+        A position counts layers: 1.25 is a quarter of the way through the second. The nodes'
+        positions are thus constants, even where a thickness is uncertain.
+        """
         values, power = assembly.values, POWERS[self.geometry]
         thicknesses = [values(layer.thickness) for layer in self.layers]
-        outer = values(self.inner_radius) + sum(thicknesses)
-        positions, stencils = np.zeros((2, self.nodes))
-        depth, first, probes = 0.0, 0, 0.0
+        outer_radius = values(self.inner_radius) + sum(thicknesses)
+        node_positions, stencils = np.zeros((2, self.nodes))
+        reading_positions = 0.0
+        # The depth at which the current layer begins, and the number of the node there.
+        depth, first = 0.0, 0
 
-        def radius(below: Any) -> Any:
-            return 1 - below / outer if power else np.ones(1)
+        def radius(at_depth: Any) -> Any:
+            """As a share of the front face's, which for a planar wall is one throughout."""
+            return 1 - at_depth / outer_radius if power else np.ones(1)
 
         assembly.add_face(self.front, np.array([0]), np.ones(1))
         for index, (layer, thickness) in enumerate(zip(self.layers, thicknesses, strict=True)):
             if layer.contact_resistance:
                 conductance = radius(depth) ** power / values(layer.contact_resistance)
-                assembly.add_contact(np.array([[first, first := first + 1]]), conductance)
+                assembly.add_contact(np.array([[first, first + 1]]), conductance)
+                first += 1
             count, growth = self.mesh[index]
-            shares, edges, widths, gaps = _graded(count, growth)
-            near, far = (radius(depth + thickness * ends) for ends in (edges[:-1], edges[1:]))
-            mean_area = sum(near**i * far ** (power - i) for i in range(power + 1)) / (power + 1)
-            areas = radius(depth + thickness * edges[1:-1]) ** power
+            grid = _graded(count, growth)
             nodes = first + np.arange(count + 1)
-            assembly.add_material(
-                layer.material,
-                nodes,
-                mean_area * thickness * widths,
-                nodes.repeat(2)[1:-1],
-                areas / (thickness * gaps),
-            )
-            positions[nodes] = index + shares
+
+            # These have an entry for each node, along the last axis.
+            near = radius(depth + thickness * grid.edges[:-1])
+            far = radius(depth + thickness * grid.edges[1:])
+            volumes = _mean_area(near, far, power) * thickness * grid.widths
+            # These have an entry for each pair of neighbouring nodes.
+            pairs = np.column_stack([nodes[:-1], nodes[1:]])
+            areas = radius(depth + thickness * grid.edges[1:-1]) ** power
+            shapes = areas / (thickness * grid.gaps)
+            assembly.add_material(layer.material, nodes, volumes, pairs, shapes)
+
+            node_positions[nodes] = index + grid.nodes
+            # A reading is interpolated from two nodes on each side of it. Near an end the four
+            # shift to stay within the layer, because the temperature has a kink at an interface.
             stencils[nodes[1:]] = first + np.clip(np.arange(count) - 1, 0, count - 3)
-            # A sensor at an interface belongs to the layer before it, whatever rounding says.
-            probes = probes + values.library.clip((place - depth) / thickness - 1e-12, 0.0, 1.0)
+            # Each layer adds the share of itself that lies before the sensor. The 1e-12 puts a
+            # sensor at an interface in the layer before it, whatever rounding says.
+            passed = values.library.clip((place - depth) / thickness - 1e-12, 0.0, 1.0)
+            reading_positions = reading_positions + passed
             depth, first = depth + thickness, first + count
         assembly.add_face(self.back, np.array([first]), radius(depth) ** power * np.ones(1))
-        return probes, positions, stencils
+        return reading_positions, node_positions, stencils
 
     def on_finer_mesh(self) -> Self:
         return replace(self, mesh=tuple((2 * count, growth) for count, growth in self.mesh))
 
     def meshes_to_try(self) -> Iterator[Self]:
+        """More nodes in one layer, its nodes crowded either way, or more nodes in every layer."""
         for index, (count, growth) in enumerate(self.mesh):
-            for changed in (
-                (count + count // 4 + 1, growth),
-                (count, growth + 1),
-                (count, growth - 1),
-            ):
-                if abs(changed[1]) <= min(count / 3, 8):
-                    yield replace(self, mesh=(*self.mesh[:index], changed, *self.mesh[index + 1 :]))
-        yield replace(self, mesh=tuple((n + n // 4 + 1, growth) for n, growth in self.mesh))
+            changes = (_a_quarter_more(count), growth), (count, growth + 1), (count, growth - 1)
+            for new_count, new_growth in changes:
+                # Steep grading spoils the accuracy. This keeps neighbours within e^⅓ ≈ 1.4 times.
+                if abs(new_growth) <= min(count / 3, 8):
+                    mesh = (*self.mesh[:index], (new_count, new_growth), *self.mesh[index + 1 :])
+                    yield replace(self, mesh=mesh)
+        mesh = tuple((_a_quarter_more(count), growth) for count, growth in self.mesh)
+        yield replace(self, mesh=mesh)
+
+
+class _Grid(NamedTuple):
+    """The mesh of one layer with n intervals. Every length is a share of its thickness."""
+
+    # The n + 1 nodes, from 0 to 1.
+    nodes: np.ndarray
+    # The n + 2 edges of their volumes: 0, the points halfway between nodes, and 1.
+    edges: np.ndarray
+    # The n + 1 widths of the volumes.
+    widths: np.ndarray
+    # The n distances between neighbouring nodes.
+    gaps: np.ndarray
 
 
 @lru_cache(maxsize=256)
-def _graded(count: int, growth: float) -> tuple[np.ndarray, ...]:
-    """A layer's nodes and the edges of their volumes, as shares of it, and the spacing of each."""
-    shares = np.r_[0, np.cumsum(np.exp(growth * np.arange(count) / count))]
-    shares /= shares[-1]
-    edges = np.r_[0, (shares[1:] + shares[:-1]) / 2, 1]
-    return shares, edges, np.diff(edges), np.diff(shares)
+def _graded(count: int, growth: float) -> _Grid:
+    """A grid of `count` intervals, each exp(`growth` / `count`) times as long as the last."""
+    nodes = np.r_[0, np.cumsum(np.exp(growth * np.arange(count) / count))]
+    nodes /= nodes[-1]
+    edges = np.r_[0, (nodes[1:] + nodes[:-1]) / 2, 1]
+    return _Grid(nodes, edges, widths=np.diff(edges), gaps=np.diff(nodes))
+
+
+def _mean_area(near: Any, far: Any, power: int) -> Any:
+    """The mean of rᵖ between two radii a and b: 1, (a + b) / 2 or (a² + ab + b²) / 3.
+
+    This is (aᵖ⁺¹ − bᵖ⁺¹) / ((p + 1) (a − b)), in a form that loses no digits in a thin shell.
+    """
+    return sum(near**i * far ** (power - i) for i in range(power + 1)) / (power + 1)
+
+
+def _a_quarter_more(count: int) -> int:
+    return count + count // 4 + 1
