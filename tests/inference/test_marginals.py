@@ -1,4 +1,4 @@
-"""The map from normal scores to a prior, against SciPy's truncated normal."""
+"""The map from normal scores to a prior, against SciPy's distribution functions."""
 
 from types import SimpleNamespace
 
@@ -9,7 +9,7 @@ from scipy import stats
 from thermal_pymc.inference.coordinates import coordinate_of
 from thermal_pymc.inference.marginals import inputs_at_scores, look_up, quantile_table
 from thermal_pymc.models.interface import InputSpec
-from thermal_pymc.models.priors import Prior
+from thermal_pymc.models.priors import _FAMILIES, Prior, _ScipyTails, prior_from_keys
 
 SCORES = np.linspace(-5, 5, 21)
 
@@ -55,3 +55,56 @@ def test_a_table_is_level_beyond_its_ends_and_passes_on_nan():
     table = quantile_table(normal(0.0, 1.0), -np.inf)
     values = look_up(table, np.array([[-np.inf, 0.123], [99.0, np.nan]]))
     np.testing.assert_allclose(values, [[-37, 0.123], [37, np.nan]])
+
+
+def random_priors(dist, rng):
+    """Each way to state `dist`, with random shapes, whole and cut to a random range."""
+    for family in _FAMILIES[dist]:
+        for _ in range(4):
+            lower, c, upper = np.sort(rng.normal(0, 10, 3))
+            shapes = np.exp(rng.uniform(np.log(0.3), np.log(30), 4))
+            keys = dict(zip(("alpha", "beta", "lam", "mu"), shapes, strict=True))
+            keys |= {"lower": lower, "c": c, "upper": upper, "nu": 1 + shapes[0]}
+            keys["sigma"] = rng.uniform(0.05, 1.5) * min(keys["mu"], 1.0)
+            stated = {"dist": dist} | {name: float(keys[name]) for name in family.parameters}
+            yield (whole := prior_from_keys(stated, InputSpec("", -np.inf)))
+            cuts = whole.uncut.ppf([rng.uniform(0.01, 0.4), rng.uniform(0.6, 0.99)])
+            yield Prior(whole.dist, whole.parameters, *cuts)
+
+
+def assert_maps_scores_to(prior):
+    table, scores = quantile_table(prior, prior.lower), SCORES + 0.003
+    assert np.isfinite(table).all()
+    assert (np.diff(table) >= 0).all()
+    least, most = prior.uncut.cdf([prior.lower, prior.upper])
+    for values in look_up(table, scores), prior.at_scores(scores):
+        shares = (prior.uncut.cdf(values) - least) / (most - least)
+        np.testing.assert_allclose(shares, stats.norm.cdf(scores), atol=1e-4)
+    # However far out a score is, its value is no nearer the median than that of a lesser score.
+    far = np.linspace(6, 37, 311)
+    assert (prior.at_scores(-far) <= prior.at_scores(np.array(-5.0))).all()
+    assert (prior.at_scores(far) >= prior.at_scores(np.array(5.0))).all()
+
+
+@pytest.mark.parametrize("dist", _FAMILIES)
+def test_every_distribution_keeps_its_mass_where_its_cdf_puts_it(dist):
+    for prior in random_priors(dist, np.random.default_rng(0)):
+        assert_maps_scores_to(prior)
+
+
+@pytest.mark.parametrize(("alpha", "beta"), [(0.5, 2), (0.5, 3), (2, 0.5), (3, 0.5), (3, 5)])
+def test_the_betas_whose_far_quantiles_scipy_gets_wrong(alpha, beta):
+    assert_maps_scores_to(Prior("Beta", (("alpha", alpha), ("beta", beta)), 0.0, 1.0))
+
+
+@pytest.mark.parametrize("wrong", [0.5, np.nan, np.inf, -np.inf])
+def test_a_wrong_quantile_is_found_again_from_the_cdf(wrong):
+    twin = SimpleNamespace(
+        cdf=stats.norm.cdf,
+        sf=stats.norm.sf,
+        ppf=lambda p: np.where(p < 1e-3, wrong, stats.norm.ppf(p)),
+        isf=lambda p: np.where(p < 1e-3, wrong, stats.norm.isf(p)),
+    )
+    scores = np.linspace(-37, 37, 75)
+    values = _ScipyTails(twin).quantile(stats.norm.sf(np.abs(scores)), scores < 0)
+    np.testing.assert_allclose(values, scores, atol=1e-9)

@@ -63,7 +63,11 @@ def quantile_table(
     # A model may fail at the bound itself, as it does at a conductivity of zero.
     smallest = least + 1e-12 * (mean - least) if np.isfinite(least) else -_HUGE
     values = np.clip(np.nan_to_num(values, nan=smallest), smallest, _HUGE)
-    return np.maximum.accumulate(values)
+    # Rounding is evened out from the median outwards, so no error in a tail can reach the bulk.
+    median = len(values) // 2
+    values[median:] = np.maximum.accumulate(values[median:])
+    values[median::-1] = np.minimum.accumulate(values[median::-1])
+    return values
 
 
 def look_up(table: np.ndarray, scores: np.ndarray) -> np.ndarray:

@@ -1,6 +1,7 @@
 """Priors under PyMC's names, with the SciPy twins that give their quantiles."""
 
 import math
+import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -103,7 +104,49 @@ class _ScipyTails:
 
     def quantile(self, tail: np.ndarray, is_lower: np.ndarray) -> np.ndarray:
         """The value with probability `tail` below it where `is_lower`, and above it elsewhere."""
-        return np.where(is_lower, self.twin.ppf(tail), self.twin.isf(tail))
+        values, twin = np.empty(np.shape(tail)), self.twin
+        tail = np.asarray(tail)
+        with np.errstate(all="ignore"), warnings.catch_warnings():
+            warnings.simplefilter("ignore", RuntimeWarning)  # SciPy's failures are repaired
+            values[is_lower] = self._inverse(twin.cdf, twin.ppf, tail[is_lower])
+            # The upper tail of x is the lower tail of −x.
+            mirrored = (lambda x: twin.sf(-x)), (lambda p: -twin.isf(p))
+            values[~is_lower] = -self._inverse(*mirrored, tail[~is_lower])
+        return values
+
+    def _inverse(self, cdf: Callable, ppf: Callable, tail: np.ndarray) -> np.ndarray:
+        """`ppf(tail)` where `cdf` bears it out, and the root of cdf(x) = tail elsewhere.
+
+        Far in a tail SciPy's quantiles can be anything: 0.5 or NaN for a beta, and an infinity of
+        the wrong sign for Student's t. Its distribution functions need no search, and are sound.
+        """
+        found = ppf(np.r_[0.25, 0.5, tail])
+        values = found[2:]
+        slack = 1e-13 * (np.abs(values) + found[1] - found[0])  # for rounding in the value
+        least, most = cdf(np.array([values - slack, values + slack]))
+        is_right = (least <= tail * (1 + 1e-6)) & (most >= tail * (1 - 1e-6))
+        if (is_wrong := ~is_right & (tail > 0)).any():
+            values[is_wrong] = _bisected(cdf, tail[is_wrong])
+        return values
+
+
+def _bisected(cdf: Callable, tail: np.ndarray) -> np.ndarray:
+    """The least x with cdf(x) ≥ `tail`.
+
+    A positive float's bits, read as an integer, rise with its value. Halving a range of those
+    integers therefore finds a root of any size to its last digit in 64 steps.
+    """
+
+    def as_floats(ranks: np.ndarray) -> np.ndarray:
+        return np.copysign(np.abs(ranks).view(np.float64), ranks)
+
+    high = np.full(len(tail), 1e300).view(np.int64)
+    low = -high
+    for _ in range(64):
+        middle = (low >> 1) + (high >> 1) + (low & high & 1)  # their sum would overflow
+        is_reached = cdf(as_floats(middle)) >= tail
+        low, high = np.where(is_reached, low, middle), np.where(is_reached, middle, high)
+    return as_floats(high)
 
 
 @dataclass(frozen=True)
