@@ -39,7 +39,7 @@ class Importance:
 
         x′ ~ q,    ratio = (π(x′) / q(x′)) / (π(x) / q(x))
 
-    This is the independence sampler (Tierney, Annals of Statistics 22, 1994).
+    This is an independence sampler: the proposal does not depend on the current point.
     """
 
     mixture: Mixture
