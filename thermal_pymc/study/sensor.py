@@ -65,9 +65,7 @@ class Sensor:
 
     def has_offset(self, likelihood: str) -> bool:
         """Whether it reads high or low by an unknown amount, beyond any stated bias."""
-        if likelihood == "latent":
-            return not (self.is_described and self.states_bias)
-        return likelihood == "bias" and not self.is_described
+        return likelihood in ("latent", "bias") and not (self.is_described and self.states_bias)
 
     @property
     def input_names(self) -> list[str]:

@@ -29,7 +29,7 @@ from thermal_pymc.physics.description import Face, Material, Scale, histories_of
 # Refining stops at this many nodes × steps. An error that is still too large is then reported.
 _MOST_WORK = 400_000
 # A second-order error is this many times the change that halving every spacing makes.
-_RICHARDSON = 4 / 3
+RICHARDSON = 4 / 3
 # A rise of fewer degrees counts as this many, so that a case with no heating has a tolerance too.
 _LEAST_RISE = 0.1
 # How many times to halve every step in the hope that a failing solver then succeeds.
@@ -86,6 +86,10 @@ class Conduction(ForwardModel):
         """The same model with every step halved."""
         return self._with_steps(_halved(np.array(self.steps), np.arange(len(self.steps) - 1)))
 
+    def halved(self) -> Self:
+        """The same model with every spacing and every step halved."""
+        return self.on_finer_mesh().with_finer_steps()
+
     def temperature(self, inputs: Mapping[str, Any], place: Any, time: Any) -> Any:
         import pytensor.tensor as pt
 
@@ -113,9 +117,13 @@ class Conduction(ForwardModel):
 
     def discretisation_error(self, case: Case) -> float:
         """Richardson's estimate of the largest error in any reading, in degrees."""
-        finer = self.on_finer_mesh().with_finer_steps()
+        finer = self.halved()
         solved = [model.evaluate(case.inputs, case.place, case.time) for model in (self, finer)]
-        return _RICHARDSON * float(np.abs(solved[0] - solved[1]).max())
+        return RICHARDSON * float(np.abs(solved[0] - solved[1]).max())
+
+    def relative_error(self, cases: Sequence[Case]) -> float:
+        """The same over several `cases`, as a share of each one's largest rise."""
+        return RICHARDSON * self.tolerance * self._gap(cases, self.halved()._solved(cases))
 
     def states(self, inputs: Mapping[str, float]) -> np.ndarray:
         """Temperatures (K) as states × nodes, or an empty array if the solver fails.

@@ -155,16 +155,19 @@ class Binned(Covariance):
         shape = len(block.members), block.series, block.width
         outputs = block.outputs(values, np)
         outputs = outputs.reshape(*outputs.shape[:-2], *shape) + batch
-        precisions = block.precisions(block.weights(values, np) + batch).matrices
+        weights = block.weights(values, np) + batch  # draws × members × series × parts
+        precisions = block.precisions(weights).matrices
         residuals, parts = block.observed.reshape(shape) - outputs, []
-        for series, bins in enumerate(block.lengths[: len(block.members[0].traces)]):
+        for series, name in enumerate(block.members[0].traces):
+            bins = block.lengths[series]
             precision = precisions[:, :, series, :bins, :bins]
             pull = (precision @ residuals[:, :, series, :bins, None])[..., 0]
             logs = left_out_log_density(pull, np.diagonal(precision, axis1=-2, axis2=-1))
-            # With Σ⁻¹ = L Lᵀ, L⁻ᵀ z has the covariance Σ.
-            factor = np.linalg.cholesky(precision).swapaxes(-1, -2)
-            errors = np.linalg.solve(factor, rng.standard_normal((*pull.shape, 1)))[..., 0]
-            parts.append([logs, outputs[:, :, series, :bins] + errors])
+            errors = [
+                member.traces[name].random_errors(weights[:, row, series], rng)
+                for row, member in enumerate(block.members)
+            ]
+            parts.append([logs, outputs[:, :, series, :bins] + np.stack(errors, axis=1)])
         return np.concatenate(parts, axis=-1)
 
     def _departure(

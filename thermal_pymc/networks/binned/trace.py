@@ -165,6 +165,20 @@ class Trace:
         lags = np.subtract.outer(times, self.points) / self._length
         return self.binned(self.terms.correlations(lags) * self._scales[:, None])
 
+    def random_errors(self, weights: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """Draws × bins, from the weights of the parts as draws × parts.
+
+        Each part is drawn for itself, since their sum may be too ill-conditioned to factorise.
+        """
+        scores = rng.standard_normal((*weights.shape, self.shape[0]))  # draws × parts × bins
+        return np.tensordot(np.sqrt(weights)[..., None] * scores, self._roots, ([1, 2], [0, 2]))
+
+    @cached_property
+    def _roots(self) -> np.ndarray:
+        """Parts × bins × bins, with root @ root.T = part."""
+        values, vectors = np.linalg.eigh(self.parts)
+        return vectors * np.sqrt(np.maximum(values, 0))[:, None]
+
     def binned(self, at_points: np.ndarray, axis: int = -1) -> np.ndarray:
         weighted = np.moveaxis(np.moveaxis(at_points, axis, -1) * self.point_weights, -1, axis)
         return np.add.reduceat(weighted, np.arange(0, len(self.points), self.shape[1]), axis)

@@ -193,8 +193,8 @@ class _Carrier:
         found = {}
         for name, scale in self._scales.items():
             whole = (value("discrepancy", terms) * scale) ** 2
-            is_offset = group.errors.likelihood == "bias"
-            whole *= not (is_offset and self._simulation.experiment.sensors[name].is_described)
+            if group.errors.likelihood == "bias":
+                whole *= self._simulation.experiment.sensors[name].has_offset("bias")
             mean = self._along(name, discrepancy, 0.0)
             growth = (scale / group.scales.get(name, scale)) ** 2
             variance = self._along(name, (unknown**2 + growth - 1) * profile, whole)
@@ -244,7 +244,7 @@ def _likeness(fitted: Fitted) -> Hashable:
     traces = []
     for name, rows in fitted.rows.items():
         sensor = experiment.sensors[name]
-        stated = sensor.error.noise(0.0), sensor.error.bias, sensor.noise, sensor.is_described
+        stated = sensor.error.noise(0.0), sensor.error.bias, sensor.noise, sensor.has_offset("bias")
         traces.append(
             (name, rows.time.to_numpy().tobytes(), sensor.depth, sensor.depth_input, stated)
         )

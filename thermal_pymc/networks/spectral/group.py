@@ -138,7 +138,7 @@ class Group:
             logs = -slope * library.log1p(distinct**2 * (corner**-2 + _HIGHEST_CORNER**-2))
             shape = library.exp(logs) @ np.eye(len(distinct))[:, which]
         else:
-            scales = scales * [not sensor.is_described for sensor in self.sensors.values()]
+            scales = scales * [each.has_offset("bias") for each in self.sensors.values()]
         totals = scales**2 * (self._bands @ spectrum.count)
         sizes = errors.value("discrepancy", terms) ** 2 * totals
         return shape * ((sizes / (shape @ (self._bands * spectrum.count).T)) @ self._bands)
@@ -205,7 +205,7 @@ class Group:
         """As Neal et al. (2019) have it: the latent responses with equal, independent errors."""
         if error is None:
             raise InputError("the diagonal likelihood needs a surrogate's latent space")
-        if any(s.error.is_stated or s.error.bias.amount for s in self.sensors.values()):
+        if any(sensor.is_described or sensor.error.is_stated for sensor in self.sensors.values()):
             raise InputError("the diagonal likelihood has no place for a stated `error`; remove it")
         scales = np.concatenate([np.full(len(t), self.scales[s]) for s, t in self.clocks.items()])
         count = error.predicted

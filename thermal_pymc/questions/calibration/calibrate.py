@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,7 @@ from thermal_pymc.inference.results.stack import Result, from_groups, groups_of
 from thermal_pymc.inference.retries import study_seed
 from thermal_pymc.models.surrogates.emulator import Emulator
 from thermal_pymc.networks.campaign import Campaign, calibration_campaign
-from thermal_pymc.questions.calibration import refinement
+from thermal_pymc.questions.calibration import refinement, solver_check
 from thermal_pymc.questions.calibration.result import Calibration
 from thermal_pymc.questions.calibration.sampling import sample_campaign, with_pointwise_groups
 from thermal_pymc.questions.inquiry import Inquiry
@@ -41,7 +42,7 @@ def calibrate(
 ) -> Calibration:
     """Learn every input that has a prior from the readings, for any kind of model.
 
-    A surrogate is checked against its simulator where the posterior lies, and refitted there if its
+    A surrogate or a solver's mesh is checked where the posterior lies, and refined there if its
     error matters.
 
     Parameters
@@ -53,7 +54,7 @@ def calibrate(
         Any method of `sample`, or "nested". It changes the cost, and never the posterior.
     idata : optional
         Your own draws of `joint_network(study)` or of `calibration_model(…)`, to use in place of
-        sampling. A surrogate is then checked, but not refitted.
+        sampling. A surrogate or a mesh is then checked, but not refined.
     random_seed : int, optional
         By default the study's, or a fresh one.
     progressbar : bool
@@ -113,24 +114,25 @@ def calibration_of(
     has_surrogate = bool(prepared.surrogates and inquiry.study.experiments)
     if idata is not None:
         check = refinement.checked(campaign, idata, rng) if has_surrogate else None
-    elif not has_surrogate:
-        idata = sample(campaign, 0)
     else:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", ConvergenceWarning)  # only the last posterior counts
-            campaign, idata, check = refinement.refined(prepared, sample, inquiry.seed)
+            if has_surrogate:
+                campaign, idata, check = refinement.refined(prepared, sample, inquiry.seed)
+            else:
+                campaign, idata = solver_check.refined(prepared, sample)
         attrs = groups_of(idata)["posterior"].attrs
         if not attrs.get("converged", True):
             message = f"{attrs['method']} has {attrs['convergence']}"
             warnings.warn(message, ConvergenceWarning, stacklevel=3)
     if options.get("predictive", True):
         idata = with_pointwise_groups(campaign, idata, rng)
-    if check and check.failure:
-        warnings.warn(
-            f"the surrogate has failed: {check.failure}", ConvergenceWarning, stacklevel=3
-        )
-        idata = _with_attrs(idata, converged=0, convergence=f"not converged: {check.failure}")
-    return Calibration(campaign, idata, check)
+    result = Calibration(campaign, idata, check)
+    if failure := result.failure:
+        warnings.warn(f"draw no conclusion: {failure}", ConvergenceWarning, stacklevel=3)
+        idata = _with_attrs(idata, converged=0, convergence=f"not converged: {failure}")
+        return replace(result, idata=idata)
+    return result
 
 
 def _with_attrs(idata: Result, **attrs: Any) -> Result:

@@ -9,15 +9,14 @@ from thermal_pymc.models.builtin.conduction import Conduction
 from thermal_pymc.models.surrogates.emulated import Emulated
 from thermal_pymc.networks.campaign import Campaign
 from thermal_pymc.networks.covariance import Draws
-from thermal_pymc.questions.calibration.surrogate_check import WORTH_A_FLAG, SurrogateCheck
+from thermal_pymc.questions.calibration.influence import WORTH_A_FLAG
+from thermal_pymc.questions.calibration.surrogate_check import SurrogateCheck, largest_rise
 
 
-def of_sampler(
-    converged: bool, attrs: Mapping[str, Any], check: SurrogateCheck | None
-) -> list[str]:
+def of_sampler(converged: bool, attrs: Mapping[str, Any], failure: str | None) -> list[str]:
     flags = []
-    if check and check.failure:
-        flags.append(f"The surrogate has failed its check, so draw no conclusion: {check.failure}.")
+    if failure:
+        flags.append(f"The calibration has failed its check, so draw no conclusion: {failure}.")
     elif not converged:
         flags.append("The sampler has not converged, so draw no conclusion.")
     if failures := attrs.get("nan_calls"):
@@ -25,15 +24,15 @@ def of_sampler(
     return flags
 
 
-def of_solver(campaign: Campaign, error: float) -> list[str]:
+def of_solver(campaign: Campaign, error: float, influence: float) -> list[str]:
     if not isinstance(model := campaign.study.model, Conduction):
         return []
-    rises = [
-        np.abs(rows.observed - fitted.experiment.sensors[name].error.origin).max()
-        for fitted in campaign.covariance.fitted
-        for name, rows in fitted.rows.items()
-    ]
-    if not rises or error <= 2 * model.tolerance * max(rises):
+    if influence > WORTH_A_FLAG:
+        return [
+            f"The solver's error at the fitted inputs is {error:.2g}, which moves the posterior by "
+            f"about {influence:.2g} sd; lower `tolerance` under [model]."
+        ]
+    if error <= 2 * model.tolerance * largest_rise(campaign):
         return []
     return [
         f"The solver's error at the fitted inputs is {error:.2g}, over twice its tolerance; centre "
@@ -63,15 +62,16 @@ def of_surrogate(check: SurrogateCheck | None, unit: str) -> list[str]:
     flags, trainings = [], check.trainings.values()
     if failed := sum(len(training.runs.failed) for training in trainings):
         flags.append(f"{failed} of the simulator's runs failed, and were left out.")
-    if check.influence > WORTH_A_FLAG:
-        size = f"{max(check.claimed.rms, check.measured.rms if check.measured else 0):.2g} {unit}"
+    if check.influence > WORTH_A_FLAG or len(check.next_runs):
+        size = f"{check.rms:.2g} {unit}"
         remedy = "raise `runs` under [model]"
         if len(check.next_runs):
             remedy = f"run the {len(check.next_runs)} sets of inputs in `next_runs`, and add them"
-        flags.append(
+        reason = (
             f"Where the posterior lies the surrogate errs by about {size.strip()} RMS, which "
-            f"matters. The intervals have been widened for it; {remedy}."
+            "matters. The intervals have been widened for it"
         )
+        flags.append(f"{'The runs are not enough' if check.failure else reason}; {remedy}.")
     return flags
 
 

@@ -13,11 +13,10 @@ from thermal_pymc.models.interface import Load
 from thermal_pymc.models.priors import Prior
 from thermal_pymc.networks.campaign import Campaign, calibration_campaign
 from thermal_pymc.networks.covariance import Draws
+from thermal_pymc.questions.calibration.influence import WORTH_A_FLAG, WORTH_REFINING
 from thermal_pymc.questions.calibration.region import next_region
 from thermal_pymc.questions.calibration.sampling import thinned_draws
 from thermal_pymc.questions.calibration.surrogate_check import (
-    WORTH_A_FLAG,
-    WORTH_RUNS,
     SurrogateCheck,
     check_surrogates,
     runs_for_a_check,
@@ -43,7 +42,7 @@ def refined(
         for runs_simulator in (False, True):
             check = checked(campaign, idata, rng, runs_simulator)
             better = None
-            if refits < _MOST_REFITS and (check.influence > WORTH_RUNS or check.failure):
+            if refits < _MOST_REFITS and (check.influence > WORTH_REFINING or check.failure):
                 better = _refitted(campaign, idata, check, refits + 1, rng)
             if better or not any(training.runner for training in check.trainings.values()):
                 break
@@ -62,7 +61,7 @@ def checked(
     region = next_region(campaign, idata, check.is_rough)
     check = replace(check, region=region)
     can_run = any(training.runner for training in check.trainings.values())
-    if can_run or not (check.influence > WORTH_A_FLAG or region.is_confined):
+    if can_run or not (check.influence > WORTH_A_FLAG or check.failure):
         return check
     [(load, model)] = campaign.prepared.models.items()
     priors = design_priors(model, campaign.study.conditions)
@@ -77,8 +76,8 @@ def _refitted(
     campaign: Campaign, idata: Result, check: SurrogateCheck, number: int, rng: np.random.Generator
 ) -> PreparedStudy | None:
     """With more runs about the posterior, and fitted there. None if that cannot be done."""
-    prepared, (bounds, is_confined) = campaign.prepared, check.region
-    if not check.trainings:
+    prepared, (bounds, is_confined, pressed) = campaign.prepared, check.region
+    if pressed or not check.trainings:
         return None
     draws, trainings = thinned_draws(campaign, idata, _DRAWS), {}
     for load, training in check.trainings.items():

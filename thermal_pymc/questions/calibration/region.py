@@ -4,6 +4,7 @@ A surrogate of wide priors spends itself on what the readings rule out, so a ref
 runs in a box. The box is a shortcut too: a posterior that presses against it widens it.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -16,13 +17,19 @@ from thermal_pymc.study.training import Bounds
 
 _BEST_RUNS = 6
 _EDGE = 0.02  # of the box's width
+_PILED = 0.12  # the share of the draws at an edge that shows a posterior to be cut off there
 
 
 class Region(NamedTuple):
-    """The next box, and whether the present one confines the posterior."""
+    """The next box, and whether the present one confines the posterior.
+
+    `pressed` names the inputs that a prior confines which was only assumed from a table's range.
+    The box goes on past those ends.
+    """
 
     bounds: Bounds
     is_confined: bool
+    pressed: Sequence[str] = ()
 
 
 def next_region(campaign: Campaign, idata: Result, is_rough: bool) -> Region:
@@ -35,7 +42,7 @@ def next_region(campaign: Campaign, idata: Result, is_rough: bool) -> Region:
     best = _best_runs(campaign) if is_rough else pd.DataFrame()
     owned = {name for each in campaign.study.conditions for name in campaign.own(each)}
     run = {name for model in campaign.prepared.models.values() for name in model.inputs}
-    bounds, is_confined = {}, False
+    bounds, is_confined, pressed = {}, False, []
     for name, prior in campaign.stated.items():
         if name in owned or name not in run:
             continue
@@ -51,14 +58,31 @@ def next_region(campaign: Campaign, idata: Result, is_rough: bool) -> Region:
                 lower, is_confined = min(lower, further[0]), is_confined or not is_rough
             if before[1] < most and high > before[1] - edge:
                 upper, is_confined = max(upper, further[1]), is_confined or not is_rough
+        if name in campaign.study.assumed and (beyond := _beyond(prior, posterior[name].values)):
+            lower, upper = min(lower, beyond[0]), max(upper, beyond[1])
+            pressed.append(name)
         kept = prior.share_within(lower, upper) / prior.share_within(prior.lower, prior.upper)
-        if name in present or kept < 0.99:
+        if name in present or name in pressed or kept < 0.99:
             bounds[name] = float(lower), float(upper)
     if is_confined:
         # What a confined posterior says of the other inputs is not to be believed either.
         for name, (lower, upper) in present.items():
             bounds[name] = min(lower, bounds[name][0]), max(upper, bounds[name][1])
-    return Region(bounds, is_confined)
+    return Region(bounds, is_confined, pressed)
+
+
+def _beyond(prior: Prior, draws: np.ndarray) -> tuple[float, float] | None:
+    """The stretch past the end of a prior that the draws are piled against, if there is one.
+
+    It is half as long as the prior, and does not change the input's sign.
+    """
+    least, most = prior.support
+    edge, stretch = min(_EDGE * (most - least), 0.5 * draws.std()), 0.5 * (most - least)
+    if np.mean(draws < least + edge) > _PILED:
+        return max(least - stretch, least / 2) if least > 0 else least - stretch, least
+    if np.mean(draws > most - edge) > _PILED:
+        return most, min(most + stretch, most / 2) if most < 0 else most + stretch
+    return None
 
 
 def _widened(prior: Prior, low: float, high: float, share: float) -> tuple[float, float]:

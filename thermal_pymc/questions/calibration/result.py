@@ -17,7 +17,7 @@ from thermal_pymc.models.priors import Prior
 from thermal_pymc.models.surrogates.emulated import Emulated
 from thermal_pymc.models.surrogates.surrogate import Surrogate
 from thermal_pymc.networks.campaign import Campaign
-from thermal_pymc.questions.calibration import bands, doubts
+from thermal_pymc.questions.calibration import bands, doubts, solver_check
 from thermal_pymc.questions.calibration.prediction import predict_conditions
 from thermal_pymc.questions.calibration.sampling import thinned_draws
 from thermal_pymc.questions.calibration.surrogate_check import SurrogateCheck
@@ -27,6 +27,7 @@ from thermal_pymc.study.study import Study
 from thermal_pymc.tensors.threads import one_blas_thread
 
 _LEVEL_WITHOUT_A_STUDY = 0.9
+_MOST_SOLVER_INFLUENCE = 1.0
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -90,9 +91,23 @@ class Calibration:
         return groups_of(self.idata)["posterior"]
 
     @cached_property
+    def solver_influence(self) -> float:
+        """By how many standard deviations a solver's mesh and steps move the posterior."""
+        return solver_check.solver_influence(self.campaign, self.thinned(solver_check.DRAWS))
+
+    @property
+    def failure(self) -> str | None:
+        """Why the posterior cannot be believed, however well it was sampled."""
+        if self.check:
+            return self.check.failure
+        if not self.solver_influence < _MOST_SOLVER_INFLUENCE:
+            return f"the solver's error moves the posterior by {self.solver_influence:.2g} sd"
+        return None
+
+    @cached_property
     def converged(self) -> bool:
-        """Whether the sampler converged, and any surrogate passed its check."""
-        if self.check and self.check.failure:
+        """Whether the sampler converged, and any surrogate or mesh passed its check."""
+        if self.failure:
             return False
         if "converged" in self.posterior.attrs:
             return bool(self.posterior.attrs["converged"])
@@ -157,8 +172,8 @@ class Calibration:
         """Reasons to doubt the result, in words."""
         draws = self.thinned(bands.DRAWS)
         return [
-            *doubts.of_sampler(self.converged, self.posterior.attrs, self.check),
-            *doubts.of_solver(self.campaign, self.discretisation_error),
+            *doubts.of_sampler(self.converged, self.posterior.attrs, self.failure),
+            *doubts.of_solver(self.campaign, self.discretisation_error, self.solver_influence),
             *doubts.of_runs(self.campaign, draws),
             *doubts.of_surrogate(self.check, self.study.temperature_unit),
         ]

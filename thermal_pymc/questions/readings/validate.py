@@ -69,7 +69,7 @@ def validate(
     >>> import thermal_pymc as tp
     >>> table = tp.validate(tp.load_study(tp.copy_example("sandia-2005", "my-study")))
     >>> table.predicted.round(1).tolist()
-    [95.5, 91.0, 91.0]
+    [25.0, 95.5, 25.0, 91.0, 25.0, 91.0]
     """
     subject, study = study, plain_study(study)
     seed = study_seed(study, random_seed)

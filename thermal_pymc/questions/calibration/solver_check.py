@@ -1,0 +1,91 @@
+"""A solver that answers for itself: checked at the posterior, and refined there if it errs.
+
+The first mesh suits the priors' centre, and a tolerance that knows nothing of the noise. Precise
+readings of a large rise need a finer one.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from thermal_pymc.inference.results.stack import Result
+from thermal_pymc.models.builtin.conduction import RICHARDSON, Conduction
+from thermal_pymc.networks.campaign import Campaign, calibration_campaign
+from thermal_pymc.networks.covariance import Draws
+from thermal_pymc.questions.calibration.influence import WORTH_REFINING, Tally, responses
+from thermal_pymc.questions.calibration.sampling import thinned_draws
+from thermal_pymc.study.prepared import PreparedStudy
+
+DRAWS = 100
+_MOST_REFINEMENTS = 3
+_AIM = 0.08  # the influence that a refinement aims for
+# A solve costs about 1 / tolerance, so one finer than this would take hours to sample.
+_LEAST_TOLERANCE = 1e-5
+
+
+def refined(
+    prepared: PreparedStudy, sample: Callable[[Campaign, int], Result]
+) -> tuple[Campaign, Result]:
+    """`sample` is given each campaign in turn, with the number of refinements so far."""
+    for count in range(_MOST_REFINEMENTS + 1):
+        idata = sample(campaign := calibration_campaign(prepared), count)
+        draws = thinned_draws(campaign, idata, DRAWS)
+        if count == _MOST_REFINEMENTS:
+            break
+        if (influence := solver_influence(campaign, draws)) <= WORTH_REFINING:
+            break
+        if (finer := _meshed_again(campaign, draws, _AIM / influence)) is None:
+            break
+        prepared = finer
+    return campaign, idata
+
+
+def solver_influence(campaign: Campaign, draws: Draws) -> float:
+    """By how many standard deviations the mesh and the steps move the posterior."""
+    tally = Tally(campaign)
+    for fitted in campaign.covariance.fitted:
+        model = campaign.prepared.model_of(fitted.experiment)
+        if not fitted.rows or not isinstance(model, Conduction):
+            continue
+        finer, means = model.halved(), _means(campaign, fitted.index, draws)
+        shifts = np.zeros(len(fitted.experiment.priors))
+        for name, times, whitened, slopes in responses(campaign, draws, fitted.index):
+            shown = fitted.experiment.sensors[name].shown
+            [error] = RICHARDSON * (shown(finer, means, times) - shown(model, means, times))
+            tally.add_trace(error**2, whitened(error) ** 2)
+            shifts += whitened(error) @ slopes
+        tally.add_experiment(fitted.experiment, np.abs(shifts))
+    return tally.size(tally.experiments).influence
+
+
+def _meshed_again(campaign: Campaign, draws: Draws, share: float) -> PreparedStudy | None:
+    """For the posterior's means, with that `share` of the present error. None if that is no finer.
+
+    The conditions that have no readings keep the mesh that they need, too.
+    """
+    study, models = campaign.study, dict(campaign.prepared.models)
+    for load, model in models.items():
+        assert isinstance(model, Conduction)
+        tested = [
+            each.case(_means(campaign, index, draws))
+            for index, each in enumerate(study.experiments)
+            if each.load == load
+        ]
+        if not tested:
+            continue
+        untested = [e.case() for e in study.conditions[len(study.experiments) :] if e.load == load]
+        wanted = min(share * model.relative_error(tested), model.tolerance)
+        first = study.model.under(load)
+        assert isinstance(first, Conduction)
+        finer = replace(first, tolerance=max(wanted, min(_LEAST_TOLERANCE, model.tolerance)))
+        finer = finer.resolved(tested + untested)
+        if finer.relative_error(tested) < 0.8 * model.relative_error(tested):
+            models[load] = finer
+    if models == campaign.prepared.models:
+        return None
+    return replace(campaign.prepared, models=models)
+
+
+def _means(campaign: Campaign, index: int, draws: Draws) -> dict[str, float]:
+    return {name: float(np.mean(v)) for name, v in campaign.inputs_of(index, draws).items()}
