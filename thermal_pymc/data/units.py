@@ -41,6 +41,20 @@ def parse_unit(text: str) -> Any:
     return None
 
 
+def is_same_unit(first: str, second: str) -> bool:
+    """Whether two spellings, such as "sec" and "s", name one unit."""
+    if first == second:
+        return True
+    parsed = parse_unit(first)
+    return parsed is not None and parsed == parse_unit(second)
+
+
+def is_plain_number(written: object) -> bool:
+    """Whether it is a number with no unit, in quotes or not."""
+    match = _QUANTITY.fullmatch(str(written))
+    return match is not None and not match[2]
+
+
 def spelt_unit(text: str) -> str:
     """The unit as the rest of the package writes it, such as "degC" for "deg. C"."""
     return f"{parse_unit(text):~P}".replace("°", "deg")

@@ -4,7 +4,6 @@ import inspect
 import runpy
 import sys
 from collections.abc import Callable, Mapping
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,7 +13,7 @@ from thermal_pymc.errors import InputError, suggestion
 from thermal_pymc.models.priors import Prior
 from thermal_pymc.models.simulators.called import Called
 from thermal_pymc.models.simulators.command import Command
-from thermal_pymc.models.simulators.loaded import Loaded
+from thermal_pymc.models.simulators.loaded import Loaded, OnGrid
 from thermal_pymc.study.simulator import Simulator
 
 
@@ -23,7 +22,7 @@ def callable_of(model: Simulator, times: Any = None) -> Callable[..., Any]:
     keys, function = model.keys, _unbound(model)
     if takes_times(model, function):
         asked = np.asarray(model.times if times is None else times, float)
-        function = partial(function, **{_axis_argument(model): asked})
+        function = OnGrid(function, _axis_argument(model), asked)
     if not model.load.histories:
         return function
     if keys.kind == "pytensor" and model.load.named:

@@ -4,7 +4,8 @@ from thermal_pymc.models.builtin.wall import Wall
 from thermal_pymc.models.priors import Prior
 from thermal_pymc.physics.description import History, Slot
 from thermal_pymc.study.experiment import Experiment
-from thermal_pymc.study.histories import Record
+from thermal_pymc.study.model_units import takes_model_unit
+from thermal_pymc.study.records import Record
 from thermal_pymc.study.simulator import Simulator
 from thermal_pymc.study.study import Study
 
@@ -25,6 +26,12 @@ def describe_model(study: Study) -> Lines:
         lines.append(("surrogate", f"{study.surrogate_kind}, from up to {keys.runs} runs"))
     elif keys.kind == "python" and keys.surrogate is None:
         lines.append(("surrogate", f"gp, from up to {keys.runs} runs, if the function is slow"))
+    if takes_model_unit(study.keys):
+        lines.append(
+            ("plain readings and limits", f"{study.temperature_unit}, the model's; assumed")
+        )
+    if study.time_unit not in ("s", "m", ""):
+        lines.append((f"plain {study.axis}s", f"{study.time_unit}, the model's; assumed"))
     for each in (study, *study.rivals.values()):
         if isinstance(each.model, Simulator) and each.model.code:
             lines.append(("RUNS CODE", f"{each.model.code}; run this study only if you trust it"))

@@ -11,8 +11,8 @@ import xarray as xr
 from thermal_pymc.errors import InputError, suggestion
 from thermal_pymc.models.interface import Case, Load
 from thermal_pymc.models.priors import Prior
-from thermal_pymc.study.histories import Record
 from thermal_pymc.study.measurement import Measurement, Size
+from thermal_pymc.study.records import Record
 from thermal_pymc.study.sensor import Sensor
 
 

@@ -8,43 +8,18 @@ import numpy as np
 import pandas as pd
 
 from thermal_pymc.data.clock import clock_seconds, is_clock
+from thermal_pymc.data.dropouts import find_dropouts
 from thermal_pymc.data.table import Table
 from thermal_pymc.data.units import magnitude
 from thermal_pymc.errors import InputError
 from thermal_pymc.models.interface import InputSpec
 from thermal_pymc.physics.description import SCALES, History
 from thermal_pymc.study.model_schema import HistorySection
+from thermal_pymc.study.plain_times import check_unambiguous
+from thermal_pymc.study.records import Record
 from thermal_pymc.study.section import TableSection
 from thermal_pymc.study.slots import Slots
 from thermal_pymc.study.tables import Tables
-
-_FEW_SAMPLES = 5
-
-
-@dataclass(frozen=True)
-class Record:
-    """When a measured history begins and ends, and the usual time between its samples."""
-
-    source: str
-    first: float
-    last: float
-    step: float
-
-    def gaps(self, end: float, unit: str) -> list[tuple[float, str]]:
-        """How much of a test from zero to `end` it misses at either end, and that in words."""
-        gaps = [
-            (self.first, f"{self.source} starts at {self.first:g} {unit}, but the test at 0"),
-            (
-                end - self.last,
-                f"{self.source} ends at {self.last:g} {unit}, but the test runs to {end:g} {unit}",
-            ),
-        ]
-        return [(gap, words) for gap, words in gaps if gap > 1e-9 * abs(end)]
-
-    def longest_hold(self, end: float, reading_step: float) -> float:
-        """A few samples of either logger, unless those would be much of the test."""
-        of_history = min(_FEW_SAMPLES * self.step, 0.1 * end)
-        return max(0.01 * end, of_history, min(_FEW_SAMPLES * reading_step, 0.05 * end))
 
 
 @dataclass(frozen=True)
@@ -78,39 +53,62 @@ def read_history(
     is_measured = written.file is not None or written.data is not None
     if written.column and not (times or values) and (is_measured or logger):
         table = logger.table if logger and logger.holds(written) else tables(written)
-        samples = table.numbers(written.column, spec.unit or None).dropna()
-        clock = _clock(written, table, time_unit, logger)[samples.index].dropna()
+        samples = table.numbers(written.column, spec.unit or None)
+        clock = _clock(written, table, time_unit, logger, tables).dropna()
         clock = clock.sort_values(kind="stable")
-        times, values = clock.tolist(), samples[clock.index].tolist()
-        if times:
-            step = float(np.median(np.diff(times))) if len(times) > 1 else 0.0
-            record = Record(Path(table.source).name, times[0], times[-1], step)
+        is_blank = samples[clock.index].isna()
+        times, values = clock[~is_blank].tolist(), samples[clock.index][~is_blank].tolist()
+        if not times:
+            raise InputError(
+                f"{table.source} has no row with a time and {written.column!r}; add some"
+            )
+        record = _record(written, table, np.array(times), clock[is_blank].to_numpy())
     elif is_measured or written.column:
         times = []
     elif written.start is not None:
         raise InputError("stated `times` count from the test's start; remove `start`")
+    elif written.gaps:
+        raise InputError("stated `times` are always joined by straight lines; remove `gaps`")
     if not 0 < len(times) == len(values):
         raise InputError("give `times` and as many `values`, or a `file` and its `column`")
     if np.any(np.diff(times) < 0):
         raise InputError("`times` must not fall; sort them")
     if written.scale is not None and spec.unit in SCALES:
         raise InputError("a temperature takes no `scale`; remove it")
-    entries = tuple(slots("values", value, spec, may_be_zero=True) for value in values)
+    spec = replace(spec, may_be_least=True)
+    entries = tuple(slots("values", value, spec) for value in values)
     return History(entries, tuple(times), slots.factors(written.scale)), record
 
 
-def _clock(written: HistorySection, table: Table, unit: str, logger: Logger | None) -> pd.Series:
+def _record(written: HistorySection, table: Table, times: np.ndarray, blank: np.ndarray) -> Record:
+    step = float(np.median(np.diff(times))) if len(times) > 1 else 0.0
+    dropouts = find_dropouts(times, blank)
+    if written.gaps == "bridge":
+        dropouts = tuple(each._replace(is_sure=False) for each in dropouts)
+    return Record(Path(table.source).name, float(times[0]), float(times[-1]), step, dropouts)
+
+
+def _clock(
+    written: HistorySection, table: Table, unit: str, logger: Logger | None, tables: Tables
+) -> pd.Series:
     """Each row's time since the test began."""
     is_shared = logger is not None and table is logger.table
     column = written.time
     if logger and is_shared and "time" not in written.model_fields_set:
         column = logger.time
+    check_unambiguous("start", written.start, table, column, unit)
+    tables.note_axis(table, column, unit)
     if logger is None or written.start is not None:
         return table.times(column, unit, written.start)
     own = table.frame[table.column(column)]
     theirs = logger.table.frame[logger.table.column(logger.time)]
     is_stamped = is_clock(own) and is_clock(theirs)
-    if logger.start is not None and not (logger.is_start_known and (is_shared or is_stamped)):
+    if not logger.is_start_known:
+        raise InputError(
+            "the readings' `start` is a prior or an input, which a measured history cannot follow; "
+            "state that `start` as a time, or give the history a `start` of its own"
+        )
+    if logger.start is not None and not (is_shared or is_stamped):
         raise InputError(
             "the readings have a `start`, and this history may or may not be on their clock; "
             "give it a `start` of its own, which is when the test began on its clock"

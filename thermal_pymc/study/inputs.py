@@ -10,8 +10,9 @@ from thermal_pymc.errors import InputError, at_place, suggestion
 from thermal_pymc.models.interface import ForwardModel, InputSpec, Load
 from thermal_pymc.models.priors import STANDARD_NORMAL, Prior, prior_from_keys
 from thermal_pymc.study import layout, schema
-from thermal_pymc.study.histories import Logger, Record, read_history
+from thermal_pymc.study.histories import Logger, read_history
 from thermal_pymc.study.model_schema import HistorySection
+from thermal_pymc.study.records import Record
 from thermal_pymc.study.slots import Slots, is_name
 from thermal_pymc.study.tables import Tables
 

@@ -16,8 +16,10 @@ from thermal_pymc.study.measurement import MeasurementError, Size
 from thermal_pymc.study.sensor import Sensor, Start, UnknownNoise
 from thermal_pymc.study.slots import Slots, is_name
 
-_DEPTH = InputSpec("m", 0.0, may_be_least=True)
+DEPTH = InputSpec("m", 0.0, may_be_least=True)
 _FURTHEST_START = 5.0  # in normal scores of its prior
+# A depth's prior may have a tail beyond the specimen, past this normal score: about 1 % of it.
+_DEEPEST_SCORE = 2.33
 
 
 @dataclass(frozen=True)
@@ -35,7 +37,7 @@ class Instruments:
         """The inputs that these sensors and this start name."""
         slots, keys = Slots(), [(start, InputSpec(self.time_unit))]
         for sensor in sensors.values():
-            keys += [(sensor.depth, _DEPTH), (sensor.lag, self._lag_spec)]
+            keys += [(sensor.depth, DEPTH), (sensor.lag, self.lag_spec)]
         for written, spec in keys:
             if is_name(written):
                 slots.require(written, spec)
@@ -55,7 +57,7 @@ class Instruments:
             raise InputError("`depth` is missing; add it")
         with at_place("depth"):
             if isinstance(depth, schema.PriorSection):
-                prior = prior_from_keys(depth.written(), _DEPTH)
+                prior = prior_from_keys(depth.written(), DEPTH)
                 return prior.mean, inputs.add_own(term_of("depth", str(name)), prior)
             return (nominal[depth], depth) if is_name(depth) else (magnitude(depth, "m"), None)
 
@@ -67,6 +69,23 @@ class Instruments:
                 'give metres, or a unit as in "9.5 mm"'
             )
         return min(depth, deepest)
+
+    def check_prior_of_depth(
+        self, sensor: Sensor, inputs: Inputs, nominal: Mapping[str, float]
+    ) -> None:
+        """Refuses a depth that may well be outside the specimen, where a model means nothing."""
+        name = sensor.depth_input
+        if name is None or not isinstance(prior := inputs.values[name], Prior):
+            return
+        [far] = prior.at_scores(np.array([_DEEPEST_SCORE]))
+        # The depth may itself be a thickness, and then the back face moves with it.
+        deepest = self.model.deepest({**nominal, name: far})
+        if far > deepest * (1 + 1e-9):
+            raise InputError(
+                f"the depth {name!r} has a prior that reaches {far:.3g} m, outside the specimen, "
+                f"which is {deepest:g} m thick; cut it with upper = {deepest:g}, or give the "
+                "sensor a `depth` that is a number"
+            )
 
     def start(self, written: Any, inputs: Inputs) -> Start | None:
         """None unless the start has a prior, or names an input that has one."""
@@ -88,11 +107,11 @@ class Instruments:
             if not self.has_time:
                 raise InputError("readings along a position cannot lag; remove it")
             if isinstance(written, schema.PriorSection):
-                prior = prior_from_keys(written.written(), self._lag_spec)
+                prior = prior_from_keys(written.written(), self.lag_spec)
                 return replace(sensor, lag=inputs.add_own(term_of("lag", sensor.name), prior))
             if is_name(written):
                 return replace(sensor, lag=written)
-            lag = self._lag_spec.checked(magnitude(written, self.time_unit))
+            lag = self.lag_spec.checked(magnitude(written, self.time_unit))
             return replace(sensor, lag=lag)
 
     def with_error(
@@ -146,7 +165,7 @@ class Instruments:
         return sigma, None
 
     @property
-    def _lag_spec(self) -> InputSpec:
+    def lag_spec(self) -> InputSpec:
         return InputSpec(self.time_unit, 0.0, may_be_least=True)
 
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from pydantic import Discriminator, Field, Tag
+from pydantic import Discriminator, Field, Tag, field_validator
 
 from thermal_pymc.study.section import Quantity, Section, TableSection, number_or
 
@@ -30,6 +30,7 @@ class HistorySection(TableSection):
     start: Any = None
     column: str | None = None
     scale: Quantity | None = None
+    gaps: Literal["bridge"] | None = None
 
 
 if TYPE_CHECKING:
@@ -117,6 +118,15 @@ class SimulatorSection(ModelSection):
     template: Path | None = None
     input_file: str | None = None
     output_file: str | None = None
+
+    @field_validator("command", mode="before")
+    @classmethod
+    def _no_shell_line(cls, written: Any) -> Any:
+        if isinstance(written, str):
+            raise ValueError(
+                'no shell splits it, so write a list, as in ["solver", "-i", "deck.in"]'
+            )
+        return written
 
 
 def _family(written: Any) -> str:

@@ -1,5 +1,6 @@
 """Making a study's model ready: a mesh for a solver, and a surrogate where one is needed."""
 
+import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 from os import PathLike
@@ -15,7 +16,7 @@ from thermal_pymc.models.interface import ForwardModel, Load
 from thermal_pymc.models.priors import Prior
 from thermal_pymc.models.surrogates.emulated import Emulated
 from thermal_pymc.models.surrogates.graph_model import graph_model
-from thermal_pymc.study import calling, training
+from thermal_pymc.study import calling, grid, training
 from thermal_pymc.study.experiment import Experiment
 from thermal_pymc.study.prepared import PreparedStudy
 from thermal_pymc.study.simulator import Simulator
@@ -58,7 +59,7 @@ def prepare(
     >>> import thermal_pymc as tp
     >>> ready = tp.prepare(tp.load_study(tp.copy_example("sandia-2005", "my-study")))
     >>> len(tp.validate(ready, random_seed=0))
-    3
+    6
     """
     if isinstance(study, PreparedStudy):
         return study
@@ -69,6 +70,8 @@ def prepare_for(
     study: Study, will_refine: bool, work: str | PathLike[str] | None, progressbar: bool
 ) -> PreparedStudy:
     """If a calibration `will_refine` its surrogates, their first design leaves it runs to spend."""
+    for caution in study.cautions:
+        warnings.warn(caution, stacklevel=3)
     work = study.folder if work is None else Path(work)
     by_load: dict[Load, list[Experiment]] = {}
     for experiment in study.conditions:
@@ -142,6 +145,12 @@ def direct_model(
             "two calls of the simulator with the same inputs differ, so it cannot be called "
             'directly; fix its seed, or remove surrogate = "none" to have its scatter learnt'
         )
+    if function.times is not None and calling.takes_times(model):
+        points = grid.with_needed(function.times, conditions, model.axis[0] == "time")
+        if len(points) > len(np.unique(function.times)):
+            finer = calling.called(model, priors, points)
+            tried = [cases[0].inputs, *trials[:4].to_dict("records")]
+            function = finer if grid.keeps_its_outputs(function, finer, tried) else function
     return function.resolved([*cases, replace(cases[0], inputs=trials.iloc[0].to_dict())])
 
 

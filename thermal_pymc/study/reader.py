@@ -12,11 +12,11 @@ from thermal_pymc.data.table import Table
 from thermal_pymc.errors import InputError, at_place, suggestion
 from thermal_pymc.models.interface import InputSpec
 from thermal_pymc.models.priors import Prior
-from thermal_pymc.study import layout, plausibility, schema
+from thermal_pymc.study import layout, plain_times, plausibility, schema
 from thermal_pymc.study.experiment import Experiment, nominal_inputs, readings_array
 from thermal_pymc.study.histories import Logger
 from thermal_pymc.study.inputs import InputReader, Inputs, known_value
-from thermal_pymc.study.instruments import Instruments
+from thermal_pymc.study.instruments import DEPTH, Instruments
 from thermal_pymc.study.measurement import Measurement, MeasurementError, Size
 from thermal_pymc.study.sensor import Sensor
 from thermal_pymc.study.simulator import Simulator
@@ -25,18 +25,35 @@ from thermal_pymc.study.slots import is_name
 
 @dataclass
 class Reader:
-    """Reads one study's experiments. `cautions` collects what the analyst should know of them."""
+    """Reads one study's experiments.
+
+    Attributes
+    ----------
+    cautions
+        Collects what the analyst should know of them.
+    unlabelled
+        Collects the columns of readings that state no unit.
+    other_units
+        Collects the units of the tables' times that are not the study's.
+    """
 
     inputs: InputReader
     instruments: Instruments
     cautions: list[str] = field(default_factory=list)
+    unlabelled: dict[str, None] = field(default_factory=dict)
+    other_units: set[str] = field(default_factory=set)
 
     def experiments(self, index: int, section: schema.ExperimentSection) -> Iterator[Experiment]:
         """One for each of the entry's specimens."""
         place, name = f"experiments[{index}]", section.name or f"experiment {index + 1}"
         with at_place(place):
             section = self._along_the_axis(section)
-            tables = list(layout.specimens(self.inputs.tables(section), section))
+            whole, unit = self.inputs.tables(section), self.instruments.time_unit
+            tables = list(layout.specimens(whole, section))
+            plain_times.check_experiment(section, self.inputs.common, whole, unit)
+            self.inputs.tables.note_axis(whole, section.time, unit)
+            if other := plain_times.other_unit(whole, section.time, unit):
+                self.other_units.add(other)
         for specimen, table in tables:
             label = name if specimen is None else f"{name}, {section.specimen} {specimen}"
             yield replace(self._experiment(section, table, place), name=label, entry=index)
@@ -56,11 +73,12 @@ class Reader:
         instruments, like = self.instruments, like or {}
         named = instruments.named(sensors, None)
         for key, template in like.items():
-            kept = [template.lag] * (sensors[key].lag is None)
-            kept += [template.depth_input or 0.0] * (sensors[key].depth is None)
-            for slot in (slot for slot in kept if isinstance(slot, str)):
-                named.setdefault(slot, InputSpec(self.inputs.units[slot]))
+            if sensors[key].lag is None and isinstance(template.lag, str):
+                named.setdefault(template.lag, instruments.lag_spec)
+            if sensors[key].depth is None and template.depth_input:
+                named.setdefault(template.depth_input, DEPTH)
         inputs = self.inputs.read(given, name, named)
+        self._check_records(name, inputs, given, times)
         nominal, made = nominal_inputs(inputs.values, {}), {}
         blank = MeasurementError(Size(), origin=nominal.get("initial", 0.0))
         for key, written in sensors.items():
@@ -74,6 +92,7 @@ class Reader:
                     sensor = replace(sensor, depth=depth, depth_input=depth_input)
                 depth = nominal.get(sensor.depth_input or "", sensor.depth)
                 sensor = replace(sensor, depth=instruments.checked_depth(depth, nominal))
+                instruments.check_prior_of_depth(sensor, inputs, nominal)
                 sensor = instruments.with_lag(sensor, written.lag, inputs)
                 if written.error:
                     sensor = instruments.with_error(sensor, written.error, inputs)
@@ -86,6 +105,16 @@ class Reader:
                 made[key] = sensor
         conditions = _assembled(inputs, made, pd.DataFrame(columns=["sensor", "time", "value"]))
         return replace(conditions, name=name, regime="application").at(times)
+
+    def _check_records(
+        self, place: str, inputs: Inputs, given: Mapping[str, Any], times: np.ndarray
+    ) -> None:
+        """With no `times`, a history that is given will be followed to its end."""
+        for name, record in inputs.records.items():
+            if len(times) or name in given:
+                end = times.max(keepdims=True) if len(times) else np.array([record.last])
+                with at_place(f"{place}.inputs.{name}"):
+                    record.bridged(end, self.instruments.time_unit)
 
     def _along_the_axis(self, section: schema.ExperimentSection) -> schema.ExperimentSection:
         """With `time` naming the column that the readings run along, whatever that measures."""
@@ -134,6 +163,8 @@ class Reader:
                 depth = instruments.checked_depth(trace.depth.iloc[0], nominal)
                 depth_input = places[name][1] if name in places else None
                 sensor = Sensor(name, depth, blank, depth_input, start=start)
+                if depth_input not in measured:
+                    instruments.check_prior_of_depth(sensor, inputs, nominal)
                 sensor = instruments.with_lag(sensor, written.lag, inputs)
             with at_place(f"{place}.sensors.{name}.error" if written.error else f"{place}.error"):
                 sigmas = (
@@ -160,6 +191,10 @@ class Reader:
         if not depths and model.sensors:
             depths = {name: float(i) for i, name in enumerate(model.sensors) if table.has(name)}
         rows = layout.readings_in(table, section, depths, unit, clock)
+        for name in depths or [""]:
+            written = section.temperature or getattr(section.sensors.get(name), "column", None)
+            if not table.unit_of(column := table.column(written or name)):
+                self.unlabelled[f"{column!r} in {Path(table.source).name}"] = None
         dead = plausibility.dead_sensors(rows, nominal.get("initial", np.nan))
         self.cautions += [
             f"{name!r} in {table.source} is stuck, and was left out." for name in dead

@@ -31,9 +31,11 @@ class Slots:
         earlier = self.specs.setdefault(name, spec)
         if earlier.unit != spec.unit:
             raise InputError(f"{name!r} is used elsewhere in other units; rename one")
-        # It can change with time only if every key that names it can.
+        # It can change with time, or be zero, only if every key that names it can.
         self.specs[name] = replace(
-            earlier, takes_history=earlier.takes_history and spec.takes_history
+            earlier,
+            takes_history=earlier.takes_history and spec.takes_history,
+            may_be_least=earlier.may_be_least and spec.may_be_least,
         )
 
     def factors(self, scale: float | str | None) -> tuple[Slot, ...]:

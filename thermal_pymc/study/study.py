@@ -3,7 +3,7 @@
 import tomllib
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral
 from os import PathLike
 from pathlib import Path
@@ -12,13 +12,13 @@ from typing import Any, Self
 import numpy as np
 
 from thermal_pymc.data.text import read_text
-from thermal_pymc.data.units import magnitude
+from thermal_pymc.data.units import is_plain_number, magnitude
 from thermal_pymc.errors import InputError, at_place, suggestion
 from thermal_pymc.models.builtin.battery import Battery
 from thermal_pymc.models.builtin.slab import Slab
 from thermal_pymc.models.interface import ForwardModel
 from thermal_pymc.physics.description import SCALES
-from thermal_pymc.study import model_schema, schema
+from thermal_pymc.study import model_schema, model_units, schema
 from thermal_pymc.study.asked import questions_of
 from thermal_pymc.study.errors import (
     SURROGATE_TERMS,
@@ -27,19 +27,21 @@ from thermal_pymc.study.errors import (
     with_named_noises,
 )
 from thermal_pymc.study.experiment import Experiment
-from thermal_pymc.study.histories import Record
 from thermal_pymc.study.hold_out import with_hold_out
 from thermal_pymc.study.inputs import InputReader, Inputs, named_inputs
 from thermal_pymc.study.instruments import Instruments
 from thermal_pymc.study.materials import MaterialTests, material_tests
 from thermal_pymc.study.measurement import Size, share_of
+from thermal_pymc.study.plain_times import plain_time_notes
 from thermal_pymc.study.reader import Reader
+from thermal_pymc.study.records import Record
 from thermal_pymc.study.requirement import Requirement, read_requirement
 from thermal_pymc.study.simulator import Simulator
 from thermal_pymc.study.tables import Tables
 from thermal_pymc.study.wall import WallBuilder
 
 MOST_READINGS = 20_000_000
+_PLACES_FOR_A_PEAK = 401
 
 
 @dataclass(frozen=True, init=False, eq=False, repr=False)
@@ -210,7 +212,13 @@ class Study:
             if not (rival.model.surrogate or isinstance(model, Simulator)):
                 errors = keys.get("errors", {})
                 changed["errors"] = {k: v for k, v in errors.items() if k not in SURROGATE_TERMS}
-            return Study(self.folder, **keys | changed)
+            if self.temperature_unit in SCALES and not getattr(rival.model, "unit", None):
+                changed["temperature_unit"] = self.temperature_unit
+            study = Study(self.folder, **keys | changed)
+            model_units.check_rival_units(
+                (self.temperature_unit, self.time_unit), (study.temperature_unit, study.time_unit)
+            )
+            return study
 
 
 def load_study(path: str | PathLike[str]) -> Study:
@@ -249,7 +257,7 @@ def load_study(path: str | PathLike[str]) -> Study:
 
 def _read(keys: schema.StudySection, folder: Path) -> dict[str, Any]:
     """The fields of a study, but for its rivals."""
-    unit = getattr(keys.model, "unit", None) or keys.temperature_unit
+    unit = model_units.output_unit(keys)
     tables = Tables(folder)
     with at_place("model"):
         model, records = _model(keys, keys.model, tables, unit)
@@ -263,12 +271,15 @@ def _read(keys: schema.StudySection, folder: Path) -> dict[str, Any]:
         with at_place(f"materials[{index}]"):
             materials += material_tests(model, tables(section), section, unit)
     requirement = read_requirement(reader, keys.compliance) if keys.compliance else None
+    if requirement and axis == "position" and requirement.conditions.readings.size > 1:
+        requirement = _between_positions(requirement)
     if not experiments and not requirement:
         raise InputError("experiments: is missing; add one, or ask for `compliance` alone")
     if not experiments and (keys.validation or keys.rivals):
         raise InputError("there is nothing to validate against; add `experiments`")
     conditions = [*experiments, *([requirement.conditions] if requirement else [])]
-    held = [note for each in conditions for note in _held(each, records, time_unit)]
+    cautions = [*reader.cautions, *_assumed_units(keys, reader), *_idle_keys(keys)]
+    cautions += [note for each in conditions for note in _uncovered(each, records, time_unit)]
     may_have_surrogate = bool(_surrogate_kind(keys)) or (
         keys.model.kind == "python" and keys.model.surrogate != "none"
     )
@@ -291,7 +302,7 @@ def _read(keys: schema.StudySection, folder: Path) -> dict[str, Any]:
         "requirement": requirement,
         "records": tuple(records),
         "assumed": tuple(inputs.defaulted),
-        "cautions": tuple(dict.fromkeys([*reader.cautions, *held, *_idle_keys(keys)])),
+        "cautions": tuple(dict.fromkeys(cautions)),
         "files": (*getattr(model, "files", ()), *tables.files),
     }
 
@@ -308,9 +319,14 @@ def _model(
         return Battery(scale=scale, tolerance=share_of(keys.tolerance, "tolerance")), []
     if isinstance(keys, model_schema.SimulatorSection):
         written = [*study.inputs, *(name for each in study.experiments for name in each.inputs)]
+        sensors = dict.fromkeys(name for each in study.experiments for name in each.sensors)
+        if study.compliance and not study.experiments:
+            # Nothing else names the inputs of the design, or the output that is wanted.
+            written += study.compliance.inputs
+            if keys.kind != "runs" and not keys.sensors:
+                sensors = {study.compliance.sensor or "output": None}
         named = named_inputs(study)
         inputs = [name for name in dict.fromkeys(written) if name not in named]
-        sensors = dict.fromkeys(name for each in study.experiments for name in each.sensors)
         return Simulator(keys, tables.folder, inputs, list(sensors), unit), []
     return Slab(scale), []
 
@@ -354,21 +370,36 @@ def _experiments(keys: schema.StudySection, reader: Reader) -> list[Experiment]:
     return with_named_noises(experiments)
 
 
-def _held(experiment: Experiment, of_model: Sequence[Record], unit: str) -> list[str]:
-    """A note for each history that falls a little short of the test. More than that is refused."""
-    times = np.unique(experiment.readings.time.values)
-    step = float(np.median(np.diff(times))) if len(times) > 1 else 0.0
-    notes = []
-    for record in (*of_model, *experiment.records.values()):
-        for gap, words in record.gaps(times[-1], unit):
+def _between_positions(requirement: Requirement) -> Requirement:
+    """The hottest place may lie between the stated positions."""
+    stated = requirement.conditions.table.time.to_numpy()
+    places = np.union1d(stated, np.linspace(stated.min(), stated.max(), _PLACES_FOR_A_PEAK))
+    return replace(requirement, conditions=requirement.conditions.at(places))
+
+
+def _assumed_units(keys: schema.StudySection, reader: Reader) -> list[str]:
+    """Notes of the numbers with no unit that the analyst may have meant in another."""
+    unit, time_unit = reader.instruments.unit, reader.instruments.time_unit
+    notes = model_units.idle_unit(keys) + plain_time_notes(keys, reader.other_units, time_unit)
+    unlabelled = {time_unit: list(reader.inputs.tables.assumed_axes)}
+    if model_units.takes_model_unit(keys):
+        has_plain_limit = keys.compliance and is_plain_number(keys.compliance.limit)
+        unlabelled[unit] = [*reader.unlabelled, *["compliance.limit"] * bool(has_plain_limit)]
+    return notes + [
+        f"With no unit stated, the model's {assumed} is assumed for {', '.join(places)}."
+        for assumed, places in unlabelled.items()
+        if places
+    ]
+
+
+def _uncovered(experiment: Experiment, of_model: Sequence[Record], unit: str) -> list[str]:
+    """A note for each history that misses a little of the test. More than that is refused."""
+    times, notes = experiment.readings.time.values, []
+    with at_place(experiment.name):
+        for record in (*of_model, *experiment.records.values()):
             # A model's own history may begin late, as one does whose load is switched on late.
-            is_late_start = record in of_model and gap == record.first
-            if gap > record.longest_hold(times[-1], step) and not is_late_start:
-                raise InputError(
-                    f"{experiment.name}: {words}; extend the history, check its unit of time, or "
-                    "cut the readings with `start` and `end`"
-                )
-            notes.append(f"{words}. Its nearest value is held over the gap.")
+            notes += record.held(times, unit, may_start_late=record in of_model)
+            notes += record.bridged(times, unit)
     return notes
 
 

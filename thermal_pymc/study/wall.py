@@ -12,8 +12,9 @@ from thermal_pymc.models.interface import InputSpec
 from thermal_pymc.physics import description as parts
 from thermal_pymc.physics.description import Curve, History, Scale
 from thermal_pymc.study import model_schema as keys
-from thermal_pymc.study.histories import Record, read_history
+from thermal_pymc.study.histories import read_history
 from thermal_pymc.study.measurement import share_of
+from thermal_pymc.study.records import Record
 from thermal_pymc.study.slots import Slots
 from thermal_pymc.study.tables import Tables
 
@@ -85,11 +86,11 @@ class WallBuilder:
             self._correction(f"source{number}", layer.source_correction, "W/m^3"),
             melting,
         )
-        resistance = InputSpec("m^2*K/W", 0.0)
+        resistance = InputSpec("m^2*K/W", 0.0, may_be_least=True)
         return parts.Layer(
             self._slot("thickness", layer.thickness, InputSpec("m", 0.0)),
             material,
-            self._slot("contact_resistance", layer.contact_resistance, resistance, True),
+            self._slot("contact_resistance", layer.contact_resistance, resistance),
         )
 
     def _face(self, name: str, face: keys.FaceSection) -> parts.Face:
@@ -146,8 +147,8 @@ class WallBuilder:
         if written is None:
             return None
         if not isinstance(written, keys.HistorySection):
-            timed = replace(spec, takes_history=True)
-            return History((self._slot(key, written, timed, may_be_zero),))
+            timed = replace(spec, takes_history=True, may_be_least=may_be_zero)
+            return History((self._slot(key, written, timed),))
         with at_place(key):
             history, record = read_history(written, spec, self._slot, self._tables)
         self.records += [record] if record else []

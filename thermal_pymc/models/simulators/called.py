@@ -61,13 +61,35 @@ class Called(ForwardModel):
         rows = [traces.sensors.index(name) for name in self.sensors]
         return Traces(self.sensors, traces.times, traces.values[rows])
 
+    def attempt(self, inputs: Mapping[str, float]) -> Traces | None:
+        """`run`, or None if it fails."""
+        try:
+            return self.run(inputs)
+        except (Exception, SystemExit):  # users' code may fail in any way, which counts as NaN
+            return None
+
     def resolved(self, cases: Sequence[Case]) -> Self:
-        runs = [run for case in cases if (run := self._attempt(case.inputs))]
+        runs = [run for case in cases if (run := self.attempt(case.inputs))]
         longest = max(runs, key=lambda run: np.ptp(run.times), default=self.example)
         return replace(self, example=longest)
 
     def output_times(self, place: float) -> np.ndarray | None:
         return self.example.times if self.example else self.times
+
+    def discretisation_error(self, case: Case) -> float:
+        """Of interpolating between outputs: |T″| (t − before) (after − t) / 2."""
+        if (run := self.attempt(case.inputs)) is None or len(run.times) < 3:
+            return 0.0
+        steps = np.diff(run.times)
+        half_bends = abs(np.diff(np.diff(run.values) / steps)) / (steps[1:] + steps[:-1])
+        # Each step takes the larger of the estimates at its two ends.
+        ends = np.pad(half_bends, [(0, 0), (1, 1)], mode="edge")
+        of_steps = np.fmax(ends[:, 1:], ends[:, :-1])
+        place, time = np.broadcast_arrays(case.place, np.clip(case.time, *run.times[[0, -1]]))
+        step = np.searchsorted(run.times[1:-1], time)
+        reach = (time - run.times[step]) * (run.times[step + 1] - time)
+        errors = of_steps[place.astype(int), step] * reach
+        return float(errors[np.isfinite(errors)].max(initial=0.0))
 
     def temperature(self, inputs: Mapping[str, Any], place: Any, time: Any) -> Any:
         import pytensor.tensor as pt
@@ -102,7 +124,7 @@ class Called(ForwardModel):
         ):
             # Replicates have the same inputs, and share one call.
             if (key := values.tobytes()) not in runs:
-                runs[key] = self._attempt(dict(zip(names, values, strict=True)))
+                runs[key] = self.attempt(dict(zip(names, values, strict=True)))
             if (run := runs[key]) is None:
                 continue
             slack = 1e-9 * max(abs(run.times[0]), abs(run.times[-1]))
@@ -124,9 +146,3 @@ class Called(ForwardModel):
                 change = self._of_rows(rows + step) - self._of_rows(rows - step)
                 gradient[:, column] = (change * cotangents).sum(1) / (2 * step[:, column])
         return gradient
-
-    def _attempt(self, inputs: Mapping[str, float]) -> Traces | None:
-        try:
-            return self.run(inputs)
-        except (Exception, SystemExit):  # users' code may fail in any way, which counts as NaN
-            return None

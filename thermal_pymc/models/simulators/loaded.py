@@ -1,13 +1,26 @@
-"""A user's function or program with its histories bound, so that only numbers are left to give."""
+"""A user's function or program with its histories and times bound, leaving only numbers to give."""
 
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from thermal_pymc.models.interface import Load
+
+
+@dataclass(frozen=True, eq=False)
+class OnGrid:
+    """Calls `simulator` with `points` as that `argument`. Each call has a copy to change."""
+
+    simulator: Callable[..., Any]
+    argument: str
+    points: np.ndarray
+
+    def __call__(self, **inputs: Any) -> Any:
+        return self.simulator(**inputs, **{self.argument: self.points.copy()})
 
 
 @dataclass(frozen=True)

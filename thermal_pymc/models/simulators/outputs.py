@@ -28,10 +28,19 @@ def traces_of(output: Any, times: Any, sensors: Sequence[str] | None) -> Traces:
     """
     if isinstance(output, xr.DataArray):
         axis = "position" if "position" in output.dims else "time"
+        is_labelled = axis in output.coords
         output = output.transpose(axis, ...).to_pandas()
+        output = output if is_labelled else output.reset_index(drop=True)
     if isinstance(output, pd.Series):
         output = output.to_frame(sensors[0] if sensors else output.name or "output")
     if isinstance(output, pd.DataFrame):
+        if times is not None and _has_only_row_numbers(output):
+            if len(output) != len(times):
+                raise ValueError(
+                    f"it gave {len(output)} rows with no times, but {len(times)} are stated; give "
+                    "it a `time` column, or a row for each"
+                )
+            output = output.set_axis(np.asarray(times, float))
         frame = tidy(output.set_index("position") if "position" in output else output)
         return Traces(list(frame.columns), frame.index.to_numpy(), frame.to_numpy().T)
     if isinstance(output, Mapping):
@@ -51,3 +60,9 @@ def traces_of(output: Any, times: Any, sensors: Sequence[str] | None) -> Traces:
     traces = Traces(sensors, times, values)
     is_ascending = (times[1:] > times[:-1]).all()
     return traces if is_ascending else traces_of(traces.to_frame(), None, None)
+
+
+def _has_only_row_numbers(frame: pd.DataFrame) -> bool:
+    index = frame.index
+    is_default = isinstance(index, pd.RangeIndex) and (index.start, index.step) == (0, 1)
+    return is_default and index.name is None and not {"time", "position"} & set(frame.columns)
