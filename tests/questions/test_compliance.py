@@ -1,3 +1,6 @@
+import json
+import warnings
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -7,8 +10,19 @@ from scipy import stats
 import thermal_pymc as tp
 from tests.campaigns import POPULATIONS, REGULATORY
 from tests.quadrature import rise_per_flux
+from tests.questions.specimens import (
+    FLUX,
+    TIMES,
+    calibrated,
+    face_rise,
+    face_test,
+    lump,
+    table_of_runs,
+    thick_wall,
+)
 from tests.studies import normal
 from tests.walls import wall_keys
+from thermal_pymc.cli import main
 
 MATERIALS = Path(__file__).parents[2] / "models/sandia-challenge/materials.csv"
 TESTS = {"file": MATERIALS, "columns": {"k": "k", "rho_c": "rho_c"}}
@@ -89,3 +103,190 @@ def test_the_peak_counts_even_when_the_end_is_cool():
         for when in ("peak_until", "time")
     )
     assert peak == pytest.approx(stats.norm.sf(1), abs=0.005) and end < 1e-12
+
+
+def lump_limit(q):
+    """The lump's last temperature at h = 10, which a specimen exceeds if its flux exceeds `q`."""
+    return float(lump(10, q)[-1])
+
+
+def lump_study(function, flux, limit, requirement, folder=".", **model):
+    keys = {"kind": "python", "function": function, "times": list(TIMES), "sensors": ["T"]}
+    return tp.Study(
+        folder,
+        model=keys | {"surrogate": "none"} | model if function else model,
+        inputs={"h": 10, "q": flux},
+        compliance={"limit": limit, "time": 200, "requirement": requirement},
+    )
+
+
+def failing(where, result=np.nan):
+    def function(h, q):
+        if where(q) and result is None:
+            raise ArithmeticError("diverged")
+        return lump(h, q) * (result if where(q) else 1)
+
+    return function
+
+
+@pytest.mark.parametrize(
+    ("function", "share"),
+    [
+        (failing(lambda q: q > 1500), stats.norm.sf(2)),
+        (failing(lambda q: q > 1500, np.inf), stats.norm.sf(2)),
+        (failing(lambda q: q > 1500, None), stats.norm.sf(2)),
+        (failing(lambda q: q < 1100), stats.norm.sf(2)),
+        (failing(lambda q: 1340 < q < 1350), stats.norm.sf(0.4) - stats.norm.sf(0.5)),
+    ],
+    ids=["nan", "inf", "raises", "cold tail", "narrow band"],
+)
+def test_a_failed_call_never_counts_in_favour(function, share):
+    result = tp.compliance(lump_study(function, varying(1300, 100), 175, 0.01), random_seed=0)
+    assert result.verdict is None and "the model fails" in result.flags[0]
+    assert result.probability == pytest.approx(share, rel=0.05)
+
+
+@pytest.mark.parametrize(("q", "verdict"), [(1800, "meets"), (1400, "fails")])
+def test_failed_calls_too_rare_to_decide_leave_the_verdict(q, verdict):
+    study = lump_study(failing(lambda q: q > 1600), varying(1300, 100), lump_limit(q), 0.01)
+    result = tp.compliance(study, random_seed=0)
+    assert result.verdict == verdict
+    assert result.probability == pytest.approx(stats.norm.sf(min(q, 1600), 1300, 100), rel=0.02)
+
+
+def test_a_withheld_verdict_is_withheld_everywhere(tmp_path):
+    (tmp_path / "m.py").write_text("def f(q):\n    return [0, q if q < 2 else float('nan')]\n")
+    (tmp_path / "study.toml").write_text("""
+        model = { kind = "python", function = "m.py:f", times = [0, 1], sensors = ["T"] }
+        inputs.q = { dist = "Normal", mu = 0, sigma = 1, per_experiment = true }
+        compliance = { limit = 5, time = 1, requirement = 0.01 }
+        sampler.random_seed = 0
+    """)
+    assert main(["run", str(tmp_path / "study.toml"), "--out", str(tmp_path / "out")]) == 3
+    summary = json.loads((tmp_path / "out/summary.json").read_text("utf-8"))
+    [reason] = summary["compliance"]["flags"]
+    assert summary["compliance"]["verdict"] is None and reason in summary["findings"]
+    report = (tmp_path / "out/report.html").read_text("utf-8")
+    assert reason in report and "design meets" not in report
+
+
+@pytest.mark.parametrize("model", [{}, {"surrogate": "gp", "runs": 40}], ids=["solver", "gp"])
+def test_the_mesh_suits_the_calibrated_inputs(model):
+    """The prior's centre conducts so well that a few nodes would do for it."""
+    asked = {"limit": 90, "time": 2, "requirement": 0.01, "inputs": {"q": 3e4}}
+    wide = {"dist": "LogNormal", "mu": 2.5, "sigma": 2}
+    study = thick_wall([face_test(FLUX)], wide, thickness=0.04, model=model, compliance=asked)
+    result = tp.compliance(study, calibrated(study), random_seed=0)
+    assert result.verdict != "meets"
+    if not model:
+        assert result.verdict == "fails"
+        assert result.extrapolation.value.iloc[-1] == pytest.approx(25 + face_rise(3e4, 2), abs=1)
+
+
+def test_a_coarse_mesh_is_refined_at_the_likeliest_failure():
+    layer = {"thickness": 0.04, "k": 0.5, "rho_c": 1e6}
+    study = tp.Study(
+        model={"kind": "wall", "layers": [layer], "front": {"flux": "q"}, "tolerance": "5%"},
+        inputs={"initial": 25, "q": varying(1000, 10)},
+        compliance={"limit": 25 + face_rise(1020, 100), "time": 100, "requirement": 0.01},
+    )
+    result = tp.compliance(study, random_seed=0)
+    # The solver may keep an error of 0.05 sd.
+    assert stats.norm.isf(result.probability) == pytest.approx(2, abs=0.06)
+    assert result.verdict == "fails"
+
+
+ASKED = {"limit": 100, "time": 200, "requirement": 0.01, "inputs": {"q": FLUX}}
+
+
+@pytest.fixture(scope="module")
+def wall():
+    return calibrated(thick_wall([face_test(FLUX)]))
+
+
+@pytest.mark.parametrize(
+    ("changes", "part"),
+    [
+        ({"experiments": [face_test(FLUX, factor=2)]}, "experiments"),
+        ({"k": normal(0.1, 0.01)}, "inputs"),
+        ({"thickness": 0.002}, "model"),
+    ],
+)
+def test_another_studys_calibration_is_refused(wall, changes, part):
+    study = thick_wall(**{"experiments": [face_test(FLUX)]} | changes, compliance=ASKED)
+    with pytest.raises(tp.InputError, match=f"differs in its {part}"):
+        tp.compliance(study, wall)
+
+
+@pytest.mark.parametrize(("q", "verdict"), [(FLUX, "meets"), (2 * FLUX, "fails")])
+def test_a_calibration_serves_a_study_that_only_asks_other_questions(wall, q, verdict):
+    asked = ASKED | {"inputs": {"q": q}}
+    study = thick_wall([face_test(FLUX)], compliance=asked, title="Other", sampler={"chains": 1})
+    result = tp.compliance(study, wall, random_seed=0)
+    assert (25 + face_rise(q, 200) < 100) == (verdict == "meets")
+    assert result.verdict == verdict and not result.notes
+
+
+def test_restating_a_prior_is_noted(wall):
+    asked = ASKED | {"inputs": {"q": FLUX, "k": normal(0.55, 0.1)}}
+    result = tp.compliance(thick_wall([face_test(FLUX)], compliance=asked), wall, random_seed=0)
+    assert "restates k" in result.notes[0]
+
+
+def with_a_hot_test(factor, **keys):
+    tests = [face_test(FLUX), face_test(2 * FLUX, "hot", factor)]
+    return thick_wall(tests, hold_out={"experiments": ["hot"]}, **keys)
+
+
+@cache
+def calibrated_with_a_hot_test(factor):
+    return calibrated(with_a_hot_test(factor))
+
+
+@pytest.mark.parametrize(
+    ("factor", "limit", "reason"),
+    [(1.0, 130, None), (1.2, 200, "contradict"), (1.2, 125, "these very conditions")],
+)
+def test_held_out_readings_have_the_last_word(factor, limit, reason):
+    """The model reaches 115, and readings that are 20 % higher reach 133."""
+    study = with_a_hot_test(factor, compliance=ASKED | {"limit": limit, "inputs": {"q": 2 * FLUX}})
+    result = tp.compliance(study, calibrated_with_a_hot_test(factor), random_seed=0)
+    assert result.extrapolation.set_index("name").beyond["q"] == 1
+    assert result.verdict == (None if reason else "meets")
+    assert not reason or reason in result.flags[-1]
+
+
+def cliff(h, q):
+    return lump(h, q) + max(q / h - 115, 0) * TIMES / 10
+
+
+@pytest.mark.parametrize("has_cliff", [True, False])
+def test_a_surrogate_is_run_and_refitted_where_failure_happens(tmp_path, has_cliff):
+    """Past the cliff the limit is reached at q = 1160, which is 3.25 sd out, and else at 1388."""
+    model = {"surrogate": "gp", "runs": 50}
+    study = lump_study(cliff if has_cliff else lump, varying(900, 80), 140, 1e-4, tmp_path, **model)
+    assert cliff(10, 1159)[-1] < 140 < cliff(10, 1160)[-1]
+    result = tp.compliance(study, random_seed=0)
+    assert result.verdict == ("fails" if has_cliff else "meets")
+    if has_cliff:
+        assert result.probability == pytest.approx(stats.norm.sf(1160, 900, 80), rel=0.3)
+
+
+@pytest.mark.parametrize(
+    ("function", "highest", "reason"),
+    [
+        (cliff, 1140, "outside the runs"),
+        (lump, 1250, None),
+        (failing(lambda q: 980 < q < 1030), 1250, "the model fails"),
+    ],
+)
+def test_a_table_must_reach_the_specimens_that_decide(tmp_path, function, highest, reason):
+    """One specimen in 10,000 has q over 1198."""
+    design = tp.make_design({"h": 10, "q": (600, highest)}, 64)
+    model = table_of_runs(tmp_path, design, function)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "inputs that never vary|.*NaN")
+        study = lump_study(None, varying(900, 80), 140, 1e-4, **model)
+        result = tp.compliance(study, random_seed=0)
+    assert result.verdict == (None if reason else "meets")
+    assert not reason or reason in result.flags[0]

@@ -1,11 +1,16 @@
 """How far conditions that are predicted lie outside those that were tested."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from thermal_pymc.models.interface import ForwardModel
+from thermal_pymc.models.surrogates.emulated import Emulated
+from thermal_pymc.models.surrogates.recorded import Recorded
 from thermal_pymc.physics.description import History
+from thermal_pymc.questions.simulation import typical_of
 from thermal_pymc.study.experiment import Experiment
 from thermal_pymc.study.study import Study
 
@@ -38,36 +43,84 @@ def in_words(table: pd.DataFrame) -> list[str]:
     return [f"The conditions lie outside the tests: {listed}."] if listed else []
 
 
+def temperatures_reached(
+    study: Study, model: ForwardModel, conditions: Experiment, inputs: Mapping[str, Any]
+) -> list[float]:
+    """The coldest and the hottest that any sensor gets, on the way to the last time asked.
+
+    A cool place, or a cool end, still depends on how the model behaves where it was hot.
+    """
+    asked, tests = conditions.table.time.to_numpy(), _fitted(study)
+    if not tests:
+        return []
+    typical = typical_of(inputs)
+    # Recorded runs answer only at their own inputs.
+    is_recorded = isinstance(model, Emulated) and isinstance(model.emulator, Recorded)
+    cases = inputs if is_recorded else typical
+    places = {sensor.place(typical) for sensor in conditions.sensors.values()}
+    for experiment, rows in tests:
+        places |= {experiment.sensors[name].depth for name in rows.sensor.unique()}
+    places = {min(place, model.deepest(typical)) for place in places}
+    if isinstance(model, Emulated):
+        places &= set(model.places.values())
+    # Without an `initial`, nothing says what the tests went through before their first reading.
+    start = 0.0 if "initial" in conditions.inputs else min(rows.time.min() for _, rows in tests)
+    times = {}
+    for place in places:
+        fine = model.fine_times(place, max(asked.max(), 1e-9))
+        before = fine[(fine >= start) & (fine <= asked.max()) & (study.axis == "time")]
+        times[place] = np.union1d(before, asked.clip(fine.min(), fine.max()))
+    at = np.repeat(list(times), [len(each) for each in times.values()])
+    traces = model.evaluate(cases, at, np.concatenate(list(times.values())))
+    means = np.ma.masked_invalid(traces).mean(0).compressed()
+    return [float(means.min()), float(means.max())] if len(means) else []
+
+
+def _fitted(study: Study) -> list[tuple[Experiment, pd.DataFrame]]:
+    """The tests, with their fitted readings. What is held out informs nothing."""
+    tables = ((each, each.table[~each.held_out]) for each in study.experiments)
+    return [(each, rows) for each, rows in tables if len(rows)]
+
+
 def _compared(
     study: Study, conditions: Experiment, reached: Sequence[float]
 ) -> Iterator[tuple[str, str, Sequence[float], Sequence[float]]]:
     """Each quantity's name and unit, its values here, and its values in the tests."""
-    if not (experiments := study.experiments):
+    if not (tests := _fitted(study)):
         return
-    for name in study.model.inputs:
-        if any(_written(each, name) != _written(conditions, name) for each in experiments):
-            tested = [value for each in experiments for value in _values(each, name)]
-            yield name, study.input_units.get(name, ""), _values(conditions, name), tested
     times = conditions.table.time
+    last = max(rows.time.max() for _, rows in tests)
+    for name in study.model.inputs:
+        written = _written(conditions, name)
+        # The same history may go on to values that the fitted part of a test never met.
+        goes_further = isinstance(written, History) and times.max() > last
+        if goes_further or any(_written(each, name) != written for each, _ in tests):
+            tested = [v for each, rows in tests for v in _values(each, name, rows.time.max())]
+            here = _values(conditions, name, times.max())
+            yield name, study.input_units.get(name, ""), here, tested
     asked = [times.max()] if study.axis == "time" else [times.min(), times.max()]
-    ends = [end for each in experiments for end in each.table.time.agg(["min", "max"])]
+    ends = [end for _, rows in tests for end in rows.time.agg(["min", "max"])]
     yield study.axis, study.time_unit, asked, [*ends, *([0.0] * (study.axis == "time"))]
-    read = [end for each in experiments for end in each.table.observed.agg(["min", "max"])]
-    starts = [each.nominal["initial"] for each in experiments if "initial" in each.inputs]
-    yield REACHED, study.temperature_unit, reached, [*read, *starts]
+    read = [end for _, rows in tests for end in rows.observed.agg(["min", "max"])]
+    starts = [each.nominal["initial"] for each, _ in tests if "initial" in each.inputs]
+    if len(reached):
+        yield REACHED, study.temperature_unit, reached, [*read, *starts]
 
 
 def _written(experiment: Experiment, name: str) -> object:
     return dict(experiment.load.histories).get(name) or experiment.inputs[name]
 
 
-def _values(experiment: Experiment, name: str) -> list[float]:
-    """The input's nominal value or, of a history, its least and its greatest."""
+def _values(experiment: Experiment, name: str, end: float) -> list[float]:
+    """The input's nominal value or, of a history, its least and its greatest up to `end`."""
     nominal = experiment.nominal
     if not isinstance(history := _written(experiment, name), History):
         return [nominal[name]]
     values, factors = (
-        [nominal[slot] if isinstance(slot, str) else slot for slot in slots]
+        np.array([nominal[slot] if isinstance(slot, str) else slot for slot in slots])
         for slots in (history.values, history.factors)
     )
-    return (np.prod(factors) * np.array([min(values), max(values)])).tolist()
+    # A jump at the very end has had no effect yet.
+    at_end = np.interp(np.nextafter(end, -np.inf), history.times, values)
+    met = np.append(values[np.array(history.times) < end], at_end)
+    return (np.prod(factors) * np.array([met.min(), met.max()])).tolist()

@@ -1,6 +1,6 @@
 """The model and its errors in one experiment, at draws of the posterior."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -15,6 +15,7 @@ from thermal_pymc.networks.covariance import Departure, Draws, Simulation
 from thermal_pymc.study.experiment import Experiment
 from thermal_pymc.study.prepared import baseline_of
 from thermal_pymc.study.sensor import shown
+from thermal_pymc.study.study import Study
 
 _LEAST_ROWS = 1200  # from which a band's ends are taken
 
@@ -36,6 +37,22 @@ def new_inputs(
             fresh[name] = prior if is_known else replace(prior, hyper=(), stated=())
     scores = {name: rng.permutation(even_scores(count)) for name in fresh}
     return inputs | specimen_at(campaign, fresh, draws, scores)
+
+
+def typical_of(inputs: Mapping[str, Any]) -> dict[str, float]:
+    return {name: float(np.median(values)) for name, values in inputs.items()}
+
+
+def meshed_for(
+    study: Study, conditions: Experiment, specimens: Sequence[Mapping[str, float]]
+) -> ForwardModel:
+    """A built-in model, on a mesh and steps that suit those inputs in `conditions`.
+
+    The study's own mesh was made for the priors' centre, which the data may have left far behind.
+    """
+    times = conditions.table.time
+    whole = conditions.at(np.union1d(times, np.linspace(0, max(times.max(), 1e-9), 61)))
+    return study.model.under(conditions.load).resolved([whole.case(each) for each in specimens])
 
 
 def simulate(

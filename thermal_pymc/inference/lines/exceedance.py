@@ -4,11 +4,9 @@ A line that enters failure at a distance s from its foot, and stays there, fails
 Φ(−s). Each case's probability is the mean over its lines.
 """
 
-import warnings
 from collections.abc import Callable
 
 import numpy as np
-import pandas as pd
 from scipy.optimize.elementwise import find_root
 from scipy.special import ndtr, ndtri
 from scipy.stats import qmc
@@ -22,9 +20,12 @@ _ROOT_TOLERANCE = {"xatol": 3e-3, "xrtol": 0}
 _SLOPE_STEP = 0.01
 _MOST_SEARCH_STEPS = 25
 _FURTHEST_SEARCH = 7
+_HUGE = 1e100  # stands for an infinite margin, which a root finder cannot take
+_WIDER = 2.5  # times the scores' own spread, for the scattered points that reach the tails
 
 # A function from each point's case, shape (points,), and its standard-normal scores, shape
-# (points, inputs), to a value that is positive on failure.
+# (points, inputs), to a value that is positive on failure. It may be infinite, and NaN counts as
+# failure.
 Margin = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 
@@ -46,6 +47,8 @@ def likeliest_failure(margin: Margin, cases: int, size: int) -> tuple[np.ndarray
     for _ in range(_MOST_SEARCH_STEPS):
         values = margin(np.full(size + 1, typical), point + offsets)
         here, nearby = values[0], values[1:]
+        if not np.isfinite(values).all():
+            break
         direction, steepness = steepest_ascent((nearby - here) / _SLOPE_STEP, otherwise=direction)
         if not steepness:
             break
@@ -57,6 +60,40 @@ def likeliest_failure(margin: Margin, cases: int, size: int) -> tuple[np.ndarray
         if length < 0.01:
             break
     return direction, float(direction @ point)
+
+
+def worst_direction(
+    margin: Callable[[np.ndarray], np.ndarray], size: int, radius: float
+) -> np.ndarray:
+    """Where on the sphere of that `radius` the margin is greatest, as a unit vector.
+
+    There the gradient points straight outwards, so each step turns halfway towards the gradient.
+    """
+    point, direction = np.zeros(size), np.eye(size)[0]
+    offsets = _SLOPE_STEP * np.vstack([np.zeros(size), np.eye(size)])
+    for step in range(_MOST_SEARCH_STEPS):
+        if not np.isfinite(values := margin(point + offsets)).all():
+            break
+        uphill, _ = steepest_ascent(values[1:] - values[0], otherwise=direction)
+        if step and uphill @ direction > 0.9999:
+            break
+        direction = steepest_ascent(direction + uphill, otherwise=direction)[0] if step else uphill
+        point = radius * direction
+    return direction
+
+
+def scattered(size: int, count: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    """Points, shape (count, size), and weights that average over standard-normal scores.
+
+    Half of the points are spread more widely, so that they find a rare region in any direction.
+    """
+    halves = [qmc.Sobol(size, rng=rng).random(count // 2) for _ in range(2)]
+    plain, wide = ndtri(np.clip(halves, 1e-12, 1 - 1e-12))
+    points = np.vstack([plain, (_WIDER * wide).clip(-_REACH, _REACH)])
+    squares = (points**2).sum(1)
+    log_wide_over_plain = 0.5 * squares * (1 - _WIDER**-2) - size * np.log(_WIDER)
+    weights = np.exp(-np.logaddexp(0, log_wide_over_plain))
+    return points, weights / weights.sum()
 
 
 def chances(
@@ -79,15 +116,14 @@ def chances(
 
     def margin_along(along: np.ndarray, line: np.ndarray) -> np.ndarray:
         line = line.astype(int)  # the root finder passes its arguments as floats
-        return margin(line // lines, frame.points(feet[line], along))
+        values = margin(line // lines, frame.points(feet[line], along))
+        return np.nan_to_num(values, nan=_HUGE, posinf=_HUGE, neginf=-_HUGE)
 
-    grid = np.unique(np.clip(distance + _GRID, -frame.reach, frame.reach))
+    # The foot is tried too, or a line that fails in both tails could seem to fail throughout.
+    grid = np.union1d(np.clip(distance + _GRID, -frame.reach, frame.reach), 0.0)
     every_line = np.arange(len(feet))
-    margins = pd.DataFrame({s: margin_along(np.full(len(feet), s), every_line) for s in grid})
-    if margins.loc[:, abs(grid) < 5].isna().any(axis=None):
-        message = "the model failed on some draws; each takes the outcome of its neighbour"
-        warnings.warn(message, RuntimeWarning, stacklevel=2)
-    fails = ~(margins.ffill(axis=1).bfill(axis=1).to_numpy() <= 0)  # (cases × lines, grid)
+    margins = [margin_along(np.full(len(feet), along), every_line) for along in grid]
+    fails = np.transpose(margins) > 0  # (cases × lines, grid)
 
     # P = [the line starts in failure] + Σ Φ(−s) over entries − Σ Φ(−s) over exits
     by_line = fails[:, 0].astype(float)

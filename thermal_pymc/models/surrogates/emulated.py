@@ -95,6 +95,14 @@ class Emulated(ForwardModel):
             values, slack = np.asarray(inputs[name]), self.slack * (upper - lower)
             if np.mean((values < lower - slack) | (values > upper + slack)) > _STRAY_SHARE:
                 reasons.append(f"{name} lies outside the runs' range, {lower:.4g} to {upper:.4g}")
+        if reasons:
+            return reasons
+        # The ranges have been judged with their slack, so only the gaps inside them are sought.
+        points = np.atleast_2d(self._points(inputs)).clip(*emulator.ranges.to_numpy().T)
+        if np.mean(is_far := emulator.is_far(points)) > _STRAY_SHARE:
+            example = zip(emulator.input_names, points[is_far][0], strict=True)
+            listed = ", ".join(f"{name} = {value:.4g}" for name, value in example)
+            reasons.append(f"no run is near inputs such as {listed}")
         return reasons
 
     @property

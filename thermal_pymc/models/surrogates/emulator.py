@@ -15,6 +15,7 @@ from thermal_pymc.data.outputs import Layout
 from thermal_pymc.data.runs import as_inputs
 from thermal_pymc.errors import InputError, suggestion
 from thermal_pymc.models.priors import Prior
+from thermal_pymc.models.surrogates.neighbourhood import Neighbourhood
 from thermal_pymc.models.surrogates.scaling import InputScaling
 from thermal_pymc.tensors.graphs import NumpyFunction
 
@@ -66,6 +67,10 @@ class Emulator(ABC):
         """Inputs mapped to ±1 over their ranges. `library` is NumPy for arrays."""
         return self._scaling.apply(points, library)
 
+    def is_far(self, points: np.ndarray) -> np.ndarray:
+        """For each of points × inputs, whether it is far from every run."""
+        return self._neighbourhood.is_far(self.scaled(points, np))
+
     def points(self, inputs: Any) -> np.ndarray:
         """Points × inputs from a DataFrame, a mapping of names, or an array in column order."""
         if isinstance(inputs, Mapping | pd.Series):
@@ -109,6 +114,10 @@ class Emulator(ABC):
     @cached_property
     def _scaling(self) -> InputScaling:
         return InputScaling.of(self.design)
+
+    @cached_property
+    def _neighbourhood(self) -> Neighbourhood:
+        return Neighbourhood(self.scaled(self.design.to_numpy(), np))
 
     @cached_property
     def _stacked(self) -> NumpyFunction:

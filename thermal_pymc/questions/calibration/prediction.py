@@ -14,9 +14,15 @@ from thermal_pymc.models.builtin.conduction import Conduction
 from thermal_pymc.models.interface import ForwardModel
 from thermal_pymc.models.surrogates.emulated import Emulated
 from thermal_pymc.networks.campaign import Campaign
-from thermal_pymc.networks.covariance import Draws
+from thermal_pymc.networks.covariance import Departure, Draws, Simulation, surrogate_variance
 from thermal_pymc.questions import extrapolation
-from thermal_pymc.questions.simulation import new_inputs, simulate, summarised
+from thermal_pymc.questions.simulation import (
+    meshed_for,
+    new_inputs,
+    simulate,
+    summarised,
+    typical_of,
+)
 from thermal_pymc.study import calling
 from thermal_pymc.study.experiment import Experiment, thinned
 from thermal_pymc.study.preparation import direct_model, untrained
@@ -61,15 +67,13 @@ def predict_conditions(
     true = simulation
     if bare != conditions.sensors:
         true = simulate(campaign, model, replace(conditions, sensors=bare), inputs, times, count)
-    failed = np.any([np.isnan(each).any(1) for each in simulation.shown.values()], axis=0)
+    failed = np.any([~np.isfinite(each).all(1) for each in simulation.shown.values()], axis=0)
     if failed.all():
         raise InputError("the model fails at every draw in these conditions; check them")
     rows = []
     for name, departure in campaign.covariance.departures(simulation, draws, rng, None).items():
-        alone, tails = true.shown[name][~failed], [(1 - level) / 2, (1 + level) / 2]
         columns = summarised(simulation.shown[name], departure, level, rng)
-        columns |= {"model": alone.mean(0), "model_sd": alone.std(0)}
-        columns["model_lower"], columns["model_upper"] = np.quantile(alone, tails, axis=0)
+        columns |= _model_alone(true, name, failed, level, rng)
         columns["discrepancy"] = departure.mean[~failed].mean(0)
         picks = np.searchsorted(times[name], asked)
         rows.append({key: values[picks] for key, values in columns.items()})
@@ -77,8 +81,9 @@ def predict_conditions(
     data = {key: (dims, np.array([row[key] for row in rows])) for key in rows[0]}
     result = xr.Dataset(data, dict(zip(dims, (list(times), asked), strict=True)))
     reached = [float(result["model"].min()), float(result["model"].max())]
+    passed = extrapolation.temperatures_reached(campaign.study, model, conditions, inputs)
     beyond = extrapolation.in_words(
-        extrapolation.extrapolation(campaign.study, conditions, reached)
+        extrapolation.extrapolation(campaign.study, conditions, [*reached, *passed])
     )
     outside = [
         f"The surrogate is unchecked here: {r}." for r in model.outside_domain(simulation.inputs)
@@ -91,6 +96,20 @@ def predict_conditions(
     for doubt in doubts:
         warnings.warn(doubt, RuntimeWarning, stacklevel=3)
     return result.assign_attrs(extrapolated=int(bool(beyond or outside)), flags=beyond + doubts)
+
+
+def _model_alone(
+    true: Simulation, sensor: str, failed: np.ndarray, level: float, rng: np.random.Generator
+) -> dict[str, np.ndarray]:
+    """What the simulator would give. A surrogate knows that only to within its own error."""
+    alone = true.shown[sensor][~failed]
+    error_sd = np.broadcast_to(surrogate_variance(true, sensor) ** 0.5, true.shown[sensor].shape)
+    if error_sd.any():
+        band = summarised(alone, Departure(np.zeros(1), error_sd[~failed]), level, rng)
+        sd, lower, upper = band["sd"], band["lower"], band["upper"]
+    else:
+        sd, (lower, upper) = alone.std(0), np.quantile(alone, [(1 - level) / 2, (1 + level) / 2], 0)
+    return {"model": alone.mean(0), "model_sd": sd, "model_lower": lower, "model_upper": upper}
 
 
 def _surrogate_that_serves(
@@ -121,10 +140,7 @@ def _model_itself(
     """A solver meshed for these conditions, a function to call, or runs at `inputs`."""
     study, model = prepared.study, prepared.study.model.under(conditions.load)
     if not isinstance(model, Simulator):
-        typical = {name: float(np.median(value)) for name, value in inputs.items()}
-        end = max(conditions.table.time.max(), 1e-9)
-        whole = conditions.at(np.union1d(conditions.table.time, np.linspace(0, end, 61)))
-        return model.resolved([whole.case(typical)])
+        return meshed_for(study, conditions, [typical_of(inputs)])
     times = _longer_times(model, conditions.table.time.to_numpy())
     if not prepared.surrogates:
         return direct_model(model, [conditions], times)
@@ -176,7 +192,7 @@ def _solver_doubts(
 ) -> list[str]:
     if not isinstance(model, Conduction):
         return []
-    typical = {name: float(np.median(value)) for name, value in inputs.items()}
+    typical = typical_of(inputs)
     rise = max(abs(value - typical["initial"]) for value in reached)
     if (error := model.discretisation_error(conditions.case(typical))) <= max(
         2 * model.tolerance * rise, 0.01

@@ -40,10 +40,8 @@ def _findings(result: Compliance, unit: str) -> list[str]:
     interval = f" (90 % credible interval {lower:.2g} to {upper:.2g})" * (upper > lower)
     findings = [f"{opening}{interval}.".strip()]
     if result.flags:
-        return [
-            *result.flags,
-            f"The surrogate alone gives a chance of {chance}, which is unchecked.",
-        ]
+        unchecked = f"The model alone gives a chance of {chance}, which is not to be relied on."
+        return [*result.flags, unchecked, *result.notes, *in_words(result.extrapolation)]
     if result.confidence is not None:
         extreme = "under 1%" if result.confidence < 0.5 else "over 99%"
         sure = extreme if abs(result.confidence - 0.5) > 0.49 else f"{result.confidence:.0%}"
@@ -54,4 +52,4 @@ def _findings(result: Compliance, unit: str) -> list[str]:
         "knowledge": "The interval owes most to",
     }
     findings += [f"{causes[kind]} {name}." for kind, name in leads.items()]
-    return findings + in_words(result.extrapolation)
+    return findings + result.notes + in_words(result.extrapolation)
