@@ -52,8 +52,8 @@ class SurrogateCheck:
         By the experiment's position.
     trainings
         With the runs of this check added.
-    rise
-        The largest that the fitted readings show.
+    rise, misfit
+        The largest rise of the fitted readings, and the surrogate's RMS distance from them.
     outside
         Why the posterior's centre lies beyond the runs, if it does.
     region
@@ -67,6 +67,7 @@ class SurrogateCheck:
     trials: Mapping[int, Trial]
     trainings: Mapping[Load, Training]
     rise: float
+    misfit: float
     outside: Sequence[str]
     region: Region = field(default_factory=lambda: Region({}, False))
     refits: int = 0
@@ -99,6 +100,11 @@ class SurrogateCheck:
             return f"at the posterior's centre, {self.outside[0]}"
         if self.is_rough and self.rms > _MOST_ERROR * self.rise:
             return f"the surrogate errs by {self.rms:.2g} RMS, on a rise of {self.rise:.2g}"
+        if self.is_rough and self.misfit > 2 * self.rms:
+            return (
+                f"the surrogate errs by {self.rms:.2g} RMS and misses the readings by "
+                f"{self.misfit:.2g}, so it may not have found where they lie"
+            )
         if self.trials and self.measured is None:
             return "the simulator fails at the posterior's draws"
         measured, claimed = self.measured, self.claimed
@@ -161,8 +167,8 @@ def check_surrogates(campaign: Campaign, draws: Draws, runs_simulator: bool) -> 
             measured.add_experiment(experiment, np.sqrt(np.mean(sum(shifts) ** 2, 0)))
     trials = trials if any(index in trials for index in fitted) else {}
     found = measured.size(len(fitted)) if measured.experiments else None
-    rise = largest_rise(campaign)
-    return SurrogateCheck(claimed.size(len(fitted)), found, trials, trainings, rise, outside)
+    sizes = largest_rise(campaign), _misfit(campaign, draws)
+    return SurrogateCheck(claimed.size(len(fitted)), found, trials, trainings, *sizes, outside)
 
 
 def largest_rise(campaign: Campaign) -> float:
@@ -173,6 +179,18 @@ def largest_rise(campaign: Campaign) -> float:
             baseline = campaign.prepared.baseline(fitted.experiment, name)
             values.append(np.ptp([*rows.observed, *([] if baseline is None else [baseline])]))
     return float(max(values, default=np.inf))
+
+
+def _misfit(campaign: Campaign, draws: Draws) -> float:
+    squares = []
+    for fitted in campaign.covariance.fitted:
+        model = campaign.prepared.model_of(fitted.experiment)
+        inputs = campaign.inputs_of(fitted.index, draws)
+        for name, rows in fitted.rows.items():
+            rows = rows.iloc[thinned(len(rows), 50)]
+            shown = fitted.experiment.sensors[name].shown(model, inputs, rows.time.to_numpy())
+            squares.append(np.mean((shown.mean(0) - rows.observed.to_numpy()) ** 2))
+    return float(np.sqrt(np.mean(squares))) if squares else 0.0
 
 
 def _tried(
