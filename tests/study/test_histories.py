@@ -59,6 +59,16 @@ def test_a_file_is_read_with_its_units_scale_and_start(tmp_path):
         plate(experiment(written | {"start": 1}), folder=tmp_path)
 
 
+@pytest.mark.parametrize(
+    ("unit", "flux"), [("(KW/M2)", 1e3), ("[kw/m2]", 1e3), ("(W/CM2)", 1e4), ("（kW/m2）", 1e3)]
+)
+def test_a_flux_is_converted_however_its_unit_is_typed(unit, flux):
+    data = pd.DataFrame({"TIME (S)": [0, 600], f"Q {unit}": 1.0})
+    for column in ("q", f"Q {unit}"):
+        study = plate(experiment({"data": data, "column": column}))
+        assert dict(study.experiments[0].load.histories)["q"].values == (flux, flux)
+
+
 def test_a_record_in_the_experiments_table_needs_a_start_that_is_stated():
     data = pd.DataFrame({"time": LOGGED, "face": 20.0, "q": 1000.0})
     own = {"time": "time", "column": "q"}

@@ -88,6 +88,16 @@ def test_times_with_units_are_on_the_tables_clock():
     assert "compliance.time, calibrate.hold_out.after are assumed to be in s" in note
 
 
+def test_a_column_of_uncertainties_is_converted_as_a_difference_and_has_no_blanks():
+    def read(sigmas):
+        data = pd.DataFrame({"time": [60, 120], "face": 25.0, "sd (degF)": sigmas})
+        return slab({"data": data, "error": {"sigma": {"column": "sd"}}}).experiments[0].table
+
+    assert read([0.9, 1.8]).sigma.tolist() == pytest.approx([0.5, 1.0])
+    with pytest.raises(tp.InputError, match="row 1: column 'sd' is empty"):
+        read([0.9, np.nan])
+
+
 def test_a_depth_that_names_an_input_stays_inside_the_specimen():
     read = {"sensors": {"face": {"depth": "d"}}}
     anywhere = {"d": {"dist": "Uniform", "lower": 0, "upper": 0.02}}

@@ -11,7 +11,8 @@ from thermal_pymc.data.units import convert, magnitude, parse_unit
 from thermal_pymc.errors import InputError, at_place, suggestion
 
 # A header such as "face (degC)" or "time [s]", split into its name and what is in the brackets.
-_BRACKETED = re.compile(r"(.*?)\s*[(\[](.+)[)\]]")
+# East Asian keyboards type wide brackets.
+_BRACKETED = re.compile(r"(.*?)\s*[(\[（［](.+)[)\]）］]")
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,10 @@ _BARE_POWER = re.compile(r"(?<=[A-Za-z])(-?\d)\b")
 _QUANTITY = re.compile(r"\s*([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)\s*([^\d,.\s].*|\b1/.*)?")
 # "S" and "MS" in a header in capitals are times, not siemens, and "k" is not Boltzmann's constant.
 _LIKELY_MEANT = {"S": "s", "MS": "ms", "M": "m", "MM": "mm", "k": "K"}
+# Kilowatts and kilojoules in any case. "MW" is left alone, since only its case tells its size.
+_KILO = re.compile(r"\bk([wj])\b", re.IGNORECASE)
+# An area or a volume in capitals under a watt or a joule, as in "W/CM2". Pint reads "M" as molar.
+_PER_LENGTH = re.compile(r"(?:(?<=\b[WJ])|(?<=\bk[WJ]))/[CM]?M(?=\^)")
 
 
 @cache
@@ -29,6 +33,8 @@ def parse_unit(text: str) -> Any:
     """The Pint unit that `text` names, or None."""
     spelled = _TEMPERATURE.sub(lambda match: "deg" + match[1].upper(), text.strip())
     spelled = _BARE_POWER.sub(r"^\1", spelled)
+    spelled = _KILO.sub(lambda match: "k" + match[1].upper(), spelled)
+    spelled = _PER_LENGTH.sub(lambda match: match[0].lower(), spelled)
     if not spelled:
         return None
     # A unit in capitals, such as "MIN", may be meant in lower case.

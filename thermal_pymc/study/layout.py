@@ -116,8 +116,13 @@ def _with_sigmas(
         if stated := table.unit_of(table.column(column)):
             with at_place(f"{table.source}, column {column!r}"):
                 values[:] = convert(values.to_numpy(), stated, unit, difference=True)
+        if (empty := values.isna()).any():
+            raise InputError(
+                f"{table.place(empty.idxmax())}: column {column!r} is empty beside a reading; fill "
+                "in its uncertainty, or empty the reading too"
+            )
         # A standard deviation of repeats is zero where they happen to agree, as at the start.
-        if (bad := ~(values >= 0) | ((values == 0) & (not error.floor))).any():
+        if (bad := (values < 0) | ((values == 0) & (not error.floor))).any():
             raise InputError(
                 f"{table.place(bad.idxmax())}: the uncertainty in column {column!r} must be "
                 "positive; correct it, or if it is zero add a `floor`"

@@ -86,11 +86,11 @@ class WallBuilder:
             self._correction(f"source{number}", layer.source_correction, "W/m^3"),
             melting,
         )
-        resistance = InputSpec("m^2*K/W", 0.0, may_be_least=True)
+        resistance = InputSpec("m^2*K/W", 0.0)
         return parts.Layer(
             self._slot("thickness", layer.thickness, InputSpec("m", 0.0)),
             material,
-            self._slot("contact_resistance", layer.contact_resistance, resistance),
+            self._slot("contact_resistance", layer.contact_resistance, resistance, True),
         )
 
     def _face(self, name: str, face: keys.FaceSection) -> parts.Face:
