@@ -263,8 +263,13 @@ def cliff(h, q):
 @pytest.mark.parametrize("has_cliff", [True, False])
 def test_a_surrogate_is_run_and_refitted_where_failure_happens(tmp_path, has_cliff):
     """Past the cliff the limit is reached at q = 1160, which is 3.25 sd out, and else at 1388."""
-    model = {"surrogate": "gp", "runs": 50}
-    study = lump_study(cliff if has_cliff else lump, varying(900, 80), 140, 1e-4, tmp_path, **model)
+    times = TIMES
+
+    def simulator(h, q):  # it is local, so that the processes that run it import no tests
+        smooth = 20 + q / h * (1 - np.exp(-h * times / 1000))
+        return smooth + has_cliff * max(q / h - 115, 0) * times / 10
+
+    study = lump_study(simulator, varying(900, 80), 140, 1e-4, tmp_path, surrogate="gp", runs=50)
     assert cliff(10, 1159)[-1] < 140 < cliff(10, 1160)[-1]
     result = tp.compliance(study, random_seed=0)
     assert result.verdict == ("fails" if has_cliff else "meets")

@@ -84,7 +84,7 @@ def test_draws_that_fail_are_flagged_and_left_out():
         predicted = result.predict({"q": normal(500, 100)}, times=[200])
     assert "failed on" in predicted.attrs["flags"]
     assert np.isfinite(predicted.to_dataarray()).all()
-    with pytest.raises(tp.InputError, match="every (call|draw)"):
+    with pytest.raises(tp.InputError, match=r"every (call|draw)"):
         result.predict({"q": 700}, times=[200])
 
 

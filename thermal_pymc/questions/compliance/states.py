@@ -83,6 +83,9 @@ class States:
             is_shared = name in calibration.priors or name in populations
             if name not in informed or not (is_shared or not fitted.experiments):
                 continue
+            # A load that one test left unsure is no property of the design, which sets its own.
+            if name not in study.keys.inputs and name not in self.conditions.priors:
+                continue
             # A population that is written out again, unchanged, is still the calibrated one.
             own = {name: self.varying[name]} if name in self.varying else {}
             parameters = self._unknowns.hyperparameters(own)

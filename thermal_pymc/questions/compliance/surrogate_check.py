@@ -51,6 +51,11 @@ def refined(states: States) -> Sampled:
         except InputError:  # too many of the new runs failed
             break
     remedy = "raise `runs` under [model]" if training.runner else "add runs there"
+    if not reasons and _own_error_matters(found):
+        found = found.noting(
+            f"At the likeliest failures the surrogate errs by about {found.surrogate_sd:.2g}. The "
+            f"interval has been widened for it; {remedy}."
+        )
     return _with_its_reach(found).withheld(*(f"{reason}; {remedy}" for reason in reasons))
 
 
