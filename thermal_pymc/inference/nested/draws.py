@@ -22,10 +22,16 @@ def sample_nested(
     """Each chain is an independence sampler over its own share of the importance draws, so R-hat
     and ESS mean what they usually do. `draws` is the ESS sought in each chain."""
     started, rng = time.perf_counter(), np.random.default_rng(seed)
-    nested, drawn = Nested(campaign, rng), None
-    for ess in [chains * draws] if draws else np.array([3, 6, 12]) * LEAST_ESS:
-        drawn = nested.sample(ess, drawn)
+    nested = Nested(campaign, rng)
+    targets = [chains * draws] if draws else [times * LEAST_ESS for times in (3, 6, 12)]
+    drawn, shortfall = nested.checked_sample(targets[0])
+    for ess in targets:
+        if ess > targets[0]:
+            drawn = nested.sample(ess, drawn)
+        if not shortfall and drawn.ess < LEAST_ESS:  # a later draw has outweighed the rest
+            shortfall = f"the weights are worth {drawn.ess:.0f} draws"
         run = _as_run(nested, drawn, chains, rng)
+        run.failure = shortfall and f"{shortfall}; use iisga"
         run.attrs |= provenance(seed) | {"sampling_time": time.perf_counter() - started}
         checks: dict = {
             "predictive": with_prior and not campaign.specimens,
@@ -33,7 +39,8 @@ def sample_nested(
             "cores": 1,
         }
         result = assemble(run, campaign.model, rng, **checks)
-        if (attrs := groups_of(result)["posterior"].attrs)["converged"] or drawn.ess < ess:
+        attrs = groups_of(result)["posterior"].attrs
+        if attrs["converged"] or shortfall or drawn.ess < ess:
             break
     if not attrs["converged"]:
         warnings.warn(f"nested has {attrs['convergence']}", ConvergenceWarning, stacklevel=3)
@@ -61,13 +68,9 @@ def _as_run(nested: Nested, drawn: Weighted, chains: int, rng: np.random.Generat
         campaign.variable_of(name): own[name][:, indices]
         for name, indices in campaign.specimens.items()
     }
-    failure = f"the weights are worth {drawn.ess:.0f} draws; try iisga" * (drawn.ess < LEAST_ESS)
-    if not failure and nested.misses_a_mode(drawn):
-        failure = "the posterior has another mode; use iisga"
     attrs = {"log_evidence": drawn.evidence.log, "log_evidence_se": drawn.evidence.relative_error}
     return Run(
         {name: v.reshape(*picks.shape, *v.shape[1:]) for name, v in draws.items()},
         xr.Dataset({"log_weight": (("chain", "draw"), drawn.log_weights[picks])}),
         attrs | {"method": "nested", "nan_calls": drawn.failures},
-        failure,
     )

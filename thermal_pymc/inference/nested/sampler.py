@@ -9,20 +9,27 @@ import warnings
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 import pytensor.tensor as pt
 from loky import cpu_count
-from scipy.special import logsumexp, ndtri
-from scipy.stats import qmc
+from scipy.special import logsumexp
 
 from thermal_pymc.errors import InputError
 from thermal_pymc.inference.coordinates import coordinate_of
 from thermal_pymc.inference.estimate import Estimate
+from thermal_pymc.inference.nested import coverage
+from thermal_pymc.inference.nested.fits import OwnFit, SharedFit
+from thermal_pymc.inference.nested.ridges import beads
 from thermal_pymc.inference.nested.specimens import Shared, Specimens
-from thermal_pymc.inference.nested.starts import local_optima
+from thermal_pymc.inference.nested.starts import (
+    curvatures,
+    distinct_optima,
+    local_optima,
+    promising_starts,
+)
 from thermal_pymc.inference.population.mixture import Mixture, Normal, fit_mixture
 from thermal_pymc.inference.population.weights import largest_step, mean_weight, normalised
 from thermal_pymc.networks.binned.covariance import Binned
@@ -34,10 +41,7 @@ LEAST_ESS = 400
 _BATCH, _CHUNK = 768, 128
 _FREEDOM = 12.0
 _MOST_INNER, _MOST_DRAWS_PER_ESS = 64, 30
-_STARTS = 16
-# Another optimum is a mode of its own if it is this many deviations from the draws' mean, and its
-# log density is within so much of theirs.
-_FAR, _COMPARABLE = 5.0, 12.0
+_SCREENED, _STARTS = 512, 16
 
 
 @dataclass(frozen=True)
@@ -82,15 +86,20 @@ class Weighted:
 class Nested:
     """`factor` multiplies the campaign's stated discrepancy, and may be changed between samples."""
 
+    _proposal: Mixture
+    _used: list[tuple[Mixture, int]]  # each proposal behind the latest draws, and how many it made
+
     def __init__(self, campaign: Campaign, rng: np.random.Generator) -> None:
         self.campaign, self._rng, self.factor, self._inner = campaign, rng, 1.0, 4
         self._shared = {
             n: (coordinate_of(p), dict(p.parameters)) for n, p in campaign.shared.items()
         }
         moments = [coordinate.moments(fixed) for coordinate, fixed in self._shared.values()]
-        self._mode, self._widths = np.reshape(moments, (-1, 2)).T
+        self._centre, self._widths = np.reshape(moments, (-1, 2)).T
+        self._mode = self._centre
+        self._is_pieced = False  # whether the proposal has parts that a refit would lose
         self._specimens: list[Specimens] = []
-        self._optima = np.zeros((0, len(self._mode)))
+        self._optima: np.ndarray | None = None  # as the scores of a `SharedFit`
         self._of_shared = self._batched(campaign.shared_log_likelihood)
         self._of_field: NumpyFunction | None = None
         if isinstance(covariance := campaign.covariance, Binned):
@@ -108,12 +117,13 @@ class Nested:
     def sample(self, ess: float = LEAST_ESS, earlier: Weighted | None = None) -> Weighted:
         """Draws worth `ess` independent ones, if that can be had, added to any `earlier` ones."""
         with one_blas_thread(), np.errstate(all="ignore"):
-            parts = [earlier or self._adapted()]
+            parts = [earlier or self._with_other_modes(self._adapted())]
             while (drawn := self._pooled(parts)).ess < ess:
                 if len(drawn.points) > _MOST_DRAWS_PER_ESS * max(drawn.ess, LEAST_ESS):
                     break
                 wanted = len(drawn.points) * (1.05 * ess / max(drawn.ess, 1) - 1)
-                if drawn.ess < 0.2 * len(drawn.points) and self._shared and drawn.ess:
+                is_poor = 0 < drawn.ess < 0.2 * len(drawn.points)
+                if is_poor and self._shared and not self._is_pieced:
                     self._refit(drawn.points.T, drawn.log_weights)
                 parts.append(
                     self._drawn(int(np.clip(wanted, _CHUNK, max(len(drawn.points), 1500))))
@@ -123,21 +133,37 @@ class Nested:
             warnings.warn(message, RuntimeWarning, stacklevel=2)
         return drawn
 
-    def misses_a_mode(self, drawn: Weighted) -> bool:
-        """Whether least squares found an optimum that the draws did not, and that could matter."""
-        if not len(self._optima) or not drawn.ess:
-            return False
-        columns, normal = self._input_columns, Normal.of(drawn.points.T, drawn.weights)
-        mean = normal.mean[:, 0]
-        # Each optimum is given the error terms that suit the draws. The draws' own mean is last.
-        points = np.tile(mean, (len(self._optima) + 1, 1))
-        points[:-1, columns] = self._optima[:, columns]
+    def checked_sample(self, ess: float = LEAST_ESS) -> tuple[Weighted, str]:
+        """`sample`, and why its draws do not describe the posterior, or nothing if they do.
+
+        Draws that fall short are replaced by those of a proposal that follows a ridge, if it can.
+        """
+        drawn = self.sample(ess)
+        if not (why := self._shortfall(drawn)):
+            return drawn, ""
+        if self._has_own or not self._input_columns or drawn.ess < 2:
+            return drawn, why
         with one_blas_thread(), np.errstate(all="ignore"):
-            there = self._integrate(points, self.factor, self._rng).log_weights
-        spread = Normal.of(drawn.points.T[columns], drawn.weights)
-        distances = np.linalg.norm(spread.whiten(points.T[columns]), axis=0)
-        is_far = distances > _FAR + np.sqrt(len(columns))
-        return bool((is_far & (there > there[~is_far].max() - _COMPARABLE)).any())
+            traced = self._traced(drawn)
+        if traced is None:
+            return drawn, why
+        drawn = self.sample(ess, traced)
+        return drawn, self._shortfall(drawn)
+
+    def _shortfall(self, drawn: Weighted) -> str:
+        if drawn.ess < LEAST_ESS:
+            return f"the weights are worth {drawn.ess:.0f} draws"
+        with one_blas_thread(), np.errstate(all="ignore"):
+            # Specimens are linearised about the mode, so that is where they are checked.
+            at = self._at(self._mode[None], self.factor)
+            for each in self._specimens:
+                if each.block.own and (why := coverage.own_shortfall(OwnFit(each, at), self._rng)):
+                    return why
+            if not self._input_columns:
+                return ""
+            fit = self._fit_at(drawn.weights @ drawn.points)
+            places_at = partial(self._places, fit, drawn)
+            return coverage.shared_shortfall(fit, self._optima_of(fit), places_at)
 
     def likelihoods(self, points: np.ndarray, factor: float) -> np.ndarray:
         """Draws × experiments of the log likelihood under another size of discrepancy."""
@@ -150,10 +176,93 @@ class Nested:
         drawn = Weighted.joined(parts)
         if not self._shared:
             return drawn
-        logs = [np.log(count) + each.log_density(drawn.points.T) for each, count in self._used]
-        density = logsumexp(logs, axis=0) - np.log(len(drawn.points))
         prior = self._log_prior(drawn.points, self.values(drawn.points))
-        return replace(drawn, log_rest=prior - density)
+        return replace(drawn, log_rest=prior - self._log_proposal(drawn.points))
+
+    def _log_proposal(self, points: np.ndarray) -> np.ndarray:
+        logs = [np.log(count) + each.log_density(points.T) for each, count in self._used]
+        return logsumexp(logs, axis=0) - np.log(sum(count for _, count in self._used))
+
+    def _with_other_modes(self, drawn: Weighted) -> Weighted:
+        """`drawn`, or new draws from a proposal with a component at each mode that it missed.
+
+        Specimens are linearised about one mode, so with those another can only be reported.
+        """
+        self._is_pieced = False
+        has_several = self._optima is not None and len(self._optima) > 1
+        if self._has_own or not has_several or drawn.ess < 0.05 * _BATCH:
+            return drawn
+        fit = self._fit_at(drawn.weights @ drawn.points)
+        places = self._places(fit, drawn, self._optima_of(fit))
+        if not (missed := [each for each in places if each.is_missed(coverage.LEAST_OF_A_MODE)]):
+            return drawn
+        # Even a slight mode gets enough draws to weigh it.
+        shares = normalised(np.array([0.0, *(each.log_share for each in missed)]))[0] + 0.1
+        shares /= shares.sum()
+        components = [*self._proposal.components, *(each.normal for each in missed)]
+        weights = np.r_[shares[0] * self._proposal.weights, shares[1:]]
+        self._proposal, self._used = Mixture(components, weights, _FREEDOM), []
+        self._is_pieced = True
+        return self._drawn(_BATCH)
+
+    def _traced(self, drawn: Weighted) -> Weighted | None:
+        """Draws from beads along the posterior, or None if the model fails at all their starts."""
+        fit = self._fit_at(drawn.weights @ drawn.points)
+        centres, covariances = beads(fit.residuals, fit.size, self._rng)
+        if not len(centres):
+            return None
+        # The second pass takes the error terms from draws of the whole ridge.
+        for _ in range(2):
+            fit = self._fit_at(drawn.weights @ drawn.points)
+            spread = Normal.of(drawn.points.T, drawn.weights)
+            others = Normal(spread.mean, 1.1 * spread.factor)
+            normals, points = fit.normals(centres, covariances, others), fit.points(centres)
+            even = np.full(len(normals), 1 / len(normals))
+            # A bead's share is the posterior's density there over that of the beads, so a crowd
+            # of them counts as one. An even part keeps the ends drawn.
+            heights = self._integrate(points, self.factor, self._rng).log_weights
+            crowding = Mixture(normals, even, _FREEDOM).log_density(points.T)
+            shares = 0.85 * normalised(heights - crowding)[0] + 0.15 * even
+            self._proposal, self._used = Mixture(normals, shares, _FREEDOM), []
+            self._is_pieced = True
+            if not (drawn := self._drawn(2 * _BATCH)).ess > 2:
+                break
+        return drawn
+
+    def _places(self, fit: SharedFit, drawn: Weighted, scores: np.ndarray) -> list[coverage.Place]:
+        """The true posterior at each of `scores`, against the evidence and the proposal."""
+        if not len(scores):
+            return []
+        points, spread = fit.points(scores), Normal.of(drawn.points.T, drawn.weights)
+        covariances = np.linalg.inv(curvatures(fit.residuals, scores)[:, 0])
+        normals = fit.normals(scores, covariances, spread)
+        shared = self._at(points, self.factor)
+        heights = self._log_prior(points, shared.values) - drawn.evidence.log
+        unseen = np.zeros(len(points))
+        for each, centres in zip(self._specimens, fit.centres(scores), strict=True):
+            seen = true = each.integrate(shared, _MOST_INNER // 4, self._rng).log.sum(1)
+            if each.block.own:
+                # Far from where they were linearised, the specimens' draws may miss their own
+                # posterior. Such a place is as good as never drawn.
+                true = np.fmax(seen, self._integrated_about(each, points, centres))
+                unseen += true - seen
+            heights += true
+        log_weights = heights - self._log_proposal(points) + unseen
+        return [
+            coverage.Place(normal, height + normal.log_volume, log_weight)
+            for normal, height, log_weight in zip(normals, heights, log_weights, strict=True)
+        ]
+
+    def _integrated_about(
+        self, specimens: Specimens, points: np.ndarray, centres: np.ndarray
+    ) -> np.ndarray:
+        """A block's log likelihood at each point, linearised afresh about that and its centre."""
+        logs = []
+        for point, centre in zip(points, centres, strict=True):
+            at = self._at(point[None], self.factor)
+            moved = specimens.about(at, centre, self._widths)
+            logs.append(moved.integrate(at, _MOST_INNER // 4, self._rng).log.sum())
+        return np.array(logs)
 
     def _adapted(self) -> Weighted:
         self._proposal = Mixture([self._laplace()], np.ones(1), _FREEDOM)
@@ -163,7 +272,7 @@ class Nested:
             if self._refit(points, logs):
                 break
         for attempt in range(6):
-            self._used: list[tuple[Mixture, int]] = []
+            self._used = []
             drawn = self._drawn(_BATCH)
             is_noisy = drawn.weights @ drawn.inner_variance > 0.8 and self._inner < _MOST_INNER
             if drawn.ess > 0.15 * _BATCH or not drawn.ess or attempt == 5:
@@ -200,7 +309,7 @@ class Nested:
             is_solved = [each.linearise(here, self._widths) for each in self._specimens]
             if not all(is_solved):
                 if not attempt:
-                    raise InputError("the model fails at the priors' centre; check the priors")
+                    raise InputError(f"the model fails {self._where_it_started}; check the priors")
                 self._mode, rate = (before + self._mode) / 2, 0.1
             before, moved = self._mode, 0.0
             if self._shared:
@@ -210,6 +319,18 @@ class Nested:
             if attempt and max([moved, *steps]) < 0.3:
                 break
         return Normal(self._mode[:, None], factor)
+
+    @property
+    def _where_it_started(self) -> str:
+        if self._optima is None:
+            return "at or just beside the priors' centre"
+        if len(self._optima):
+            return "on both sides of its best fit"
+        return f"at the priors' centre and at all {_SCREENED - 1} other points tried"
+
+    @property
+    def _has_own(self) -> bool:
+        return any(each.block.own for each in self._specimens)
 
     @cached_property
     def _input_columns(self) -> list[int]:
@@ -222,32 +343,27 @@ class Nested:
 
         Wide priors may put their centre far from any mode, and there may be several.
         """
-        columns, model_inputs = self._input_columns, self.campaign.study.model.inputs
-        if len(self._optima) or not columns or self.campaign.specimens.keys() & model_inputs.keys():
+        have_own = self.campaign.specimens.keys() & self.campaign.study.model.inputs.keys()
+        if self._optima is not None or not self._input_columns or have_own:
             return
-        centre, whiteners = self._at(self._mode[None], self.factor), []
-        for each in self._specimens:
-            [precisions] = each.precisions(centre).matrices
-            values, axes = np.linalg.eigh(precisions)
-            whiteners.append(np.sqrt(values.clip(0))[..., None] * axes.swapaxes(-1, -2))
+        fit = self._fit_at(self._mode)
+        if len(optima := self._optima_of(fit)):
+            self._mode = fit.points(optima)[0]
+            for each, centres in zip(self._specimens, fit.centres(optima), strict=True):
+                each.centre = centres[0]
 
-        def points_at(scores: np.ndarray) -> np.ndarray:
-            points = np.tile(self._mode, (len(scores), 1))
-            points[:, columns] += scores * self._widths[columns]
-            return points
+    def _fit_at(self, point: np.ndarray) -> SharedFit:
+        shared_at, prior = partial(self._at, factor=self.factor), (self._centre, self._widths)
+        return SharedFit(self._specimens, shared_at, point, self._input_columns, prior)
 
-        def residuals(scores: np.ndarray) -> np.ndarray:
-            values, rows = self.values(points_at(scores)), [scores]
-            for each, whitener in zip(self._specimens, whiteners, strict=True):
-                misses = each.residuals(values, each.centre + np.zeros((len(scores), 1, 1)))
-                shaped = misses.reshape(len(scores), *whitener.shape[:-1], 1)
-                rows.append((whitener @ shaped).reshape(len(scores), -1))
-            return np.hstack(rows)
-
-        starts = ndtri(qmc.Sobol(len(columns), rng=self._rng).random(_STARTS).clip(1e-3, 0.999))
-        starts[0] = 0.0
-        self._optima = points_at(local_optima(residuals, starts))
-        self._mode = self._optima[0] if len(self._optima) else self._mode
+    def _optima_of(self, fit: SharedFit) -> np.ndarray:
+        """The best first. The priors are searched once, and later fits start from those found."""
+        starts = self._optima
+        if starts is None:
+            starts = promising_starts(fit.residuals, (1, fit.size), _SCREENED, _STARTS, self._rng)
+        starts = np.concatenate([fit.scores(self._mode), starts])
+        self._optima = distinct_optima(fit.residuals, local_optima(fit.residuals, starts))
+        return self._optima
 
     def _climb(self, factor: np.ndarray, rate: float) -> tuple[np.ndarray, float]:
         """One step, by differences along the columns of `factor`, which it improves."""

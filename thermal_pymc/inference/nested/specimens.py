@@ -13,6 +13,7 @@ all of a member's series end to end.
 """
 
 from collections.abc import Mapping
+from copy import copy
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -60,19 +61,21 @@ class Specimens:
         self._own = {name: coordinate_of(prior) for name, prior in block.own.items()}
         self._inputs = [name for name in block.priors if name not in block.own]
         self._columns = [list(campaign.shared).index(name) for name in self._inputs]
-        [mean], _ = self._prior(start)
+        [mean], _ = self.prior(start)
         self.centre = mean + np.zeros((len(block.members), 1))
 
     def linearise(self, at: Shared, widths: np.ndarray) -> bool:
-        """By forward differences. False, and nothing changes, if the model fails there."""
-        size, point = len(self._own), at.points[0, self._columns]
-        steps = _STEP * np.r_[self._prior(at)[1][0, 0], widths[self._columns]]
-        offsets = np.r_[np.zeros((1, len(steps))), np.diag(steps)]
-        values = {
-            name: coordinate_of(self._campaign.shared[name]).value(column)
-            for name, column in zip(self._inputs, (point + offsets[:, size:]).T, strict=True)
-        }
-        residuals = self.residuals(values, self.centre + offsets[:, None, :size])
+        """By forward differences, or backward ones where the model fails just ahead.
+
+        False, and nothing changes, if it fails at the point itself or on both sides.
+        """
+        point = at.points[0, self._columns]
+        steps = _STEP * np.r_[self.prior(at)[1][0, 0], widths[self._columns]]
+        residuals = self._residuals_near(point, steps)
+        is_solved = np.isfinite(residuals).all((1, 2))
+        if is_solved[0] and not is_solved.all():
+            steps = np.where(is_solved[1:], steps, -steps)
+            residuals = self._residuals_near(point, steps)
         if not np.isfinite(residuals).all():
             return False
         slopes = (residuals[0] - residuals[1:]) / steps[:, None, None]
@@ -81,11 +84,17 @@ class Specimens:
         self._linear = np.concatenate([slopes, residuals[:1]]).transpose(1, 2, 0)
         return True
 
+    def about(self, at: Shared, centre: np.ndarray, widths: np.ndarray) -> "Specimens":
+        """The same block linearised elsewhere, or itself if the model fails there."""
+        moved = copy(self)
+        moved.centre = centre
+        return moved if moved.linearise(at, widths) else self
+
     def recentre(self, at: Shared, rate: float) -> float:
         """Step towards each specimen's best inputs. Gives the step in posterior deviations."""
         laplace = self._laplace(at, self.precisions(at))
         step = laplace.best[0] - self._about
-        reach = np.abs(step / np.maximum(self._prior(at)[1][0], 0.3)).max(1, initial=1.0)
+        reach = np.abs(step / np.maximum(self.prior(at)[1][0], 0.3)).max(1, initial=1.0)
         self.centre = self._about + rate * step / reach[:, None]
         return float(np.sqrt(np.einsum("ei,eij,ej->e", step, laplace.precision[0], step).max()))
 
@@ -133,6 +142,15 @@ class Specimens:
         values = {name: shared[name][:, None] for name in self._inputs} | self._own_values(own)
         return self.block.observed - self.block.outputs(values, np) + np.zeros((*own.shape[:-1], 1))
 
+    def _residuals_near(self, point: np.ndarray, steps: np.ndarray) -> np.ndarray:
+        """At the centre and `point`, and then after a step in each own and shared coordinate."""
+        size, offsets = len(self._own), np.r_[np.zeros((1, len(steps))), np.diag(steps)]
+        values = {
+            name: coordinate_of(self._campaign.shared[name]).value(column)
+            for name, column in zip(self._inputs, (point + offsets[:, size:]).T, strict=True)
+        }
+        return self.residuals(values, self.centre + offsets[:, None, :size])
+
     def _laplace(self, shared: Shared, errors: Precisions) -> _Laplace:
         """With v = [x₀ − μ, s₀ − s, 1], the residuals at the prior's mean are r = linear · v.
 
@@ -142,7 +160,7 @@ class Specimens:
         by_series = linear.reshape(*errors.matrices.shape[1:4], -1)
         pulls = (errors.matrices @ by_series).reshape(len(shared.points), *linear.shape)
         gram = linear.swapaxes(1, 2) @ pulls
-        mean, sd = self._prior(shared)
+        mean, sd = self.prior(shared)
         v = np.ones(gram.shape[:-1])
         v[..., :size] = self._about - mean
         v[..., size:-1] = (self._point - shared.points[:, self._columns])[:, None]
@@ -156,7 +174,7 @@ class Specimens:
 
     def _corrected(self, shared: Shared, laplace: _Laplace) -> tuple[np.ndarray, np.ndarray]:
         """The best own coordinates and their precision, after a step on the true model."""
-        best, (mean, sd) = laplace.best, self._prior(shared)
+        best, (mean, sd) = laplace.best, self.prior(shared)
         behind, here, ahead = (self._log_priors(best + k * sd, shared) for k in (-0.2, 0, 0.2))
         is_smooth = np.isfinite(behind + ahead)
         slope = np.where(is_smooth, (ahead - behind) / 0.4, (mean - best) / sd) / sd
@@ -175,7 +193,7 @@ class Specimens:
         each = [self.precisions(shared, x).log_density(r[..., None]) for x, r in pairs]
         return np.concatenate(each, axis=-1)
 
-    def _prior(self, shared: Shared) -> tuple[np.ndarray, np.ndarray]:
+    def prior(self, shared: Shared) -> tuple[np.ndarray, np.ndarray]:
         """μ and √D, each as draws × 1 × own."""
         mean, sd = np.empty((2, len(shared.points), 1, len(self._own)))
         for i, (name, coordinate) in enumerate(self._own.items()):

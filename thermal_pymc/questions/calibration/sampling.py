@@ -12,6 +12,7 @@ from thermal_pymc.inference.nested.draws import sample_nested
 from thermal_pymc.inference.results.stack import Result, from_groups, groups_of
 from thermal_pymc.inference.retries import sample_until_converged
 from thermal_pymc.models.simulators.called import Called
+from thermal_pymc.networks.binned.covariance import Binned
 from thermal_pymc.networks.campaign import Campaign
 from thermal_pymc.tensors.threads import one_blas_thread
 
@@ -26,8 +27,8 @@ def sample_campaign(
 ) -> Result:
     """By default `nested` where the model is costly or specimens differ, and IISGA otherwise.
 
-    IISGA also takes over if `nested` does not converge, as it does not with separate modes. It
-    keeps its progress in `resumable`.
+    IISGA also takes over if `nested` does not converge, or finds a mode or ridge that it cannot
+    draw from. IISGA keeps its progress in `resumable`.
     """
     unusual = options.keys() - _OF_EVERY_SAMPLER
     if method == "nested" and unusual - {"checkpoint"}:
@@ -35,7 +36,10 @@ def sample_campaign(
     models = campaign.prepared.models.values()
     is_quick = all(model.is_quick for model in models)
     has_several = bool(campaign.specimens) and len(campaign.study.experiments) > 1
-    suits_nested = has_several or not (is_quick or campaign.specimens)
+    # `nested` checks its draws by least squares on binned residuals, which a dense field lacks.
+    can_check = isinstance(campaign.covariance, Binned)
+    suits_nested = can_check and (has_several or not (is_quick or campaign.specimens))
+    population = 256 if is_quick else 128
     if method == "nested" or (method is None and suits_nested and not unusual):
         size = len(campaign.shared) + sum(map(len, campaign.specimens.values()))
         is_last_word = method or options["draws"] or size > _MOST_FOR_A_POPULATION
@@ -46,7 +50,9 @@ def sample_campaign(
             result = sample_nested(campaign, seed, chains, draws, options.get("predictive", True))
         if is_last_word or groups_of(result)["posterior"].attrs["converged"]:
             return result
-    population, method = 256 if is_quick else 128, method or "iisga"
+        # The posterior is hard, and a small population slights lesser modes and a ridge's ends.
+        population *= 2
+    method = method or "iisga"
     if method == "iisga":
         size = sum(value.size for value in campaign.model.initial_point().values())
         usual = {"evidence_se": None, "first_population": max(population, 64 * (size // 8 + 1))}
