@@ -1,6 +1,6 @@
 """One wall as a solver, a function, a command and a table of runs: one posterior.
 
-The readings are precise beside their rise, so that the first mesh and the first runs are too coarse.
+The readings are precise beside their rise, so the first mesh and the first runs are too coarse.
 """
 
 import runpy

@@ -66,13 +66,13 @@ def test_a_fin_is_calibrated_along_its_length_from_wide_priors(tmp_path, kind):
         assert result.check.summary()["runs_made"] <= 256
 
 
-def lumped(h, q):
-    return 20 + q / h * (1 - np.exp(-h * TIMES / 1000))
+def lumped(h, q, times=TIMES):
+    return 20 + q / h * (1 - np.exp(-h * times / 1000))
 
 
-def from_table(folder, design, inputs, settings, likelihood="independent"):
-    outputs = [lumped(**row) for row in design.to_dict("records")]
-    table = pd.DataFrame(outputs, columns=[f"T_{time:g}" for time in TIMES])
+def from_table(folder, design, inputs, settings, likelihood="independent", times=TIMES):
+    outputs = [lumped(**row, times=times) for row in design.to_dict("records")]
+    table = pd.DataFrame(outputs, columns=[f"T_{time:g}" for time in times])
     design.reset_index(drop=True).join(table).to_csv(folder / "runs.csv", index=False)
     readings = np.random.default_rng(0).normal(lumped(10, 500), 0.3)
     experiment = {"data": pd.DataFrame({"time": TIMES, "T": readings}), "inputs": settings}
@@ -109,3 +109,13 @@ def test_a_surrogate_that_errs_by_much_of_the_rise_gives_no_conclusion(tmp_path)
     with pytest.warns(ConvergenceWarning, match="draw no conclusion"):
         result = from_table(tmp_path, tp.make_design(bounds, 16), priors, {})
     assert not result.converged and len(result.next_runs)
+
+
+def test_outputs_too_far_apart_to_interpolate_give_no_conclusion(tmp_path):
+    design, prior = tp.make_design({"h": (5, 20), "q": (300, 1200)}, 48), {"h": uniform(5, 20)}
+    exact = from_table(tmp_path, design, prior, {"q": 500})
+    with pytest.warns(ConvergenceWarning, match="interpolating the model's outputs"):
+        coarse = from_table(tmp_path, design, prior, {"q": 500}, times=np.arange(0.0, 501, 50))
+    [moved] = abs(coarse.parameters["mean"] - exact.parameters["mean"]) / exact.parameters.sd
+    assert exact.converged and not coarse.converged
+    assert coarse.solver_influence == pytest.approx(moved, rel=0.3)

@@ -229,14 +229,40 @@ class ForwardModel(ABC):
         return self
 
     def discretisation_error(self, case: Case) -> float:
-        """The largest error that the mesh and the steps cause in any reading."""
-        return 0.0
+        """The largest error that the mesh, the steps or interpolation cause in any reading."""
+        return self.largest_interpolation_error(case)
+
+    def interpolation_errors(
+        self, inputs: Mapping[str, float], place: float, times: np.ndarray
+    ) -> np.ndarray:
+        """At each time, a cubic spline through the outputs less the chord that is read there."""
+        from scipy.interpolate import CubicSpline
+
+        grid, values = self._outputs(inputs, place)
+        is_known = np.isfinite(values)
+        grid, firsts = np.unique(grid[is_known], return_index=True)
+        if len(grid) < 3:
+            return np.zeros(len(times))
+        values, times = values[is_known][firsts], np.clip(times, grid[0], grid[-1])
+        errors = CubicSpline(grid, values)(times) - np.interp(times, grid, values)
+        return np.where(np.isin(times, grid), 0.0, errors)
+
+    def largest_interpolation_error(self, case: Case) -> float:
+        place, time = np.broadcast_arrays(case.place, case.time)
+        errors = (self.interpolation_errors(case.inputs, p, time[place == p]) for p in set(place))
+        return max((float(np.abs(each).max()) for each in errors), default=0.0)
 
     def material(self, name: str, layer: int, inputs: Mapping[str, Any], temperature: Any) -> Any:
         """The property that a material test at each `temperature` would measure."""
         if name not in self.inputs:
             raise InputError(f"the model has no input {name!r}; {suggestion(name, self.inputs)}")
         return inputs[name] + 0 * temperature
+
+    def _outputs(self, inputs: Mapping[str, float], place: float) -> tuple[np.ndarray, np.ndarray]:
+        """The times and values that readings at `place` are interpolated between, if any are."""
+        if (times := self.output_times(place)) is None:
+            return np.empty(0), np.empty(0)
+        return times, self.evaluate(inputs, place, times)[0]
 
     def _rows_at_once(self, readings: int) -> int:
         """Small batches keep the work in a core's cache."""

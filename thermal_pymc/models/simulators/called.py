@@ -76,21 +76,6 @@ class Called(ForwardModel):
     def output_times(self, place: float) -> np.ndarray | None:
         return self.example.times if self.example else self.times
 
-    def discretisation_error(self, case: Case) -> float:
-        """Of interpolating between outputs: |T″| (t − before) (after − t) / 2."""
-        if (run := self.attempt(case.inputs)) is None or len(run.times) < 3:
-            return 0.0
-        steps = np.diff(run.times)
-        half_bends = abs(np.diff(np.diff(run.values) / steps)) / (steps[1:] + steps[:-1])
-        # Each step takes the larger of the estimates at its two ends.
-        ends = np.pad(half_bends, [(0, 0), (1, 1)], mode="edge")
-        of_steps = np.fmax(ends[:, 1:], ends[:, :-1])
-        place, time = np.broadcast_arrays(case.place, np.clip(case.time, *run.times[[0, -1]]))
-        step = np.searchsorted(run.times[1:-1], time)
-        reach = (time - run.times[step]) * (run.times[step + 1] - time)
-        errors = of_steps[place.astype(int), step] * reach
-        return float(errors[np.isfinite(errors)].max(initial=0.0))
-
     def temperature(self, inputs: Mapping[str, Any], place: Any, time: Any) -> Any:
         import pytensor.tensor as pt
 
@@ -103,6 +88,11 @@ class Called(ForwardModel):
         )
         rows = pt.concatenate([piece + batch for piece in pieces], axis=-1)
         return PythonOp(self._of_rows, self._adjoint)(rows)
+
+    def _outputs(self, inputs: Mapping[str, float], place: float) -> tuple[np.ndarray, np.ndarray]:
+        """A function may choose its own times, which then vary with its inputs."""
+        run = self.attempt(inputs)
+        return (run.times, run.values[int(place)]) if run else (np.empty(0), np.empty(0))
 
     def _rows_at_once(self, readings: int) -> int:
         return 256

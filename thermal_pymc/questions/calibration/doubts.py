@@ -24,14 +24,19 @@ def of_sampler(converged: bool, attrs: Mapping[str, Any], failure: str | None) -
     return flags
 
 
+def solver_effect(campaign: Campaign, influence: float) -> str:
+    effect = f"moves the posterior by about {influence:.2g} sd"
+    if campaign.prepared.surrogates or not isinstance(campaign.study.model, Conduction):
+        remedy = f"give outputs at the readings' {campaign.study.axis}s, or more closely"
+        return f"interpolating the model's outputs {effect}; {remedy}"
+    return f"the solver's error {effect}; lower `tolerance` under [model]"
+
+
 def of_solver(campaign: Campaign, error: float, influence: float) -> list[str]:
+    if influence > WORTH_A_FLAG:
+        return [f"At the fitted inputs, {solver_effect(campaign, influence)}."]
     if not isinstance(model := campaign.study.model, Conduction):
         return []
-    if influence > WORTH_A_FLAG:
-        return [
-            f"The solver's error at the fitted inputs is {error:.2g}, which moves the posterior by "
-            f"about {influence:.2g} sd; lower `tolerance` under [model]."
-        ]
     if error <= 2 * model.tolerance * largest_rise(campaign):
         return []
     return [

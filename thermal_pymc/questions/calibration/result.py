@@ -92,16 +92,16 @@ class Calibration:
 
     @cached_property
     def solver_influence(self) -> float:
-        """By how many standard deviations a solver's mesh and steps move the posterior."""
+        """By how many standard deviations a mesh, or interpolating outputs, moves the posterior."""
         return solver_check.solver_influence(self.campaign, self.thinned(solver_check.DRAWS))
 
     @property
     def failure(self) -> str | None:
         """Why the posterior cannot be believed, however well it was sampled."""
-        if self.check:
+        if self.check and self.check.failure:
             return self.check.failure
         if not self.solver_influence < _MOST_SOLVER_INFLUENCE:
-            return f"the solver's error moves the posterior by {self.solver_influence:.2g} sd"
+            return doubts.solver_effect(self.campaign, self.solver_influence)
         return None
 
     @cached_property

@@ -1,21 +1,24 @@
 """A solver that answers for itself: checked at the posterior, and refined there if it errs.
 
 The first mesh suits the priors' centre, and a tolerance that knows nothing of the noise. Precise
-readings of a large rise need a finer one.
+readings of a large rise need a finer one. A simulator's outputs are interpolated, which is checked
+too, but only its user can give more of them.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 
 import numpy as np
 
 from thermal_pymc.inference.results.stack import Result
 from thermal_pymc.models.builtin.conduction import RICHARDSON, Conduction
+from thermal_pymc.models.interface import ForwardModel
 from thermal_pymc.networks.campaign import Campaign, calibration_campaign
 from thermal_pymc.networks.covariance import Draws
 from thermal_pymc.questions.calibration.influence import WORTH_REFINING, Tally, responses
 from thermal_pymc.questions.calibration.sampling import thinned_draws
 from thermal_pymc.study.prepared import PreparedStudy
+from thermal_pymc.study.sensor import Sensor
 
 DRAWS = 100
 _MOST_REFINEMENTS = 3
@@ -30,9 +33,9 @@ def refined(
     """`sample` is given each campaign in turn, with the number of refinements so far."""
     for count in range(_MOST_REFINEMENTS + 1):
         idata = sample(campaign := calibration_campaign(prepared), count)
-        draws = thinned_draws(campaign, idata, DRAWS)
-        if count == _MOST_REFINEMENTS:
+        if count == _MOST_REFINEMENTS or not isinstance(prepared.study.model, Conduction):
             break
+        draws = thinned_draws(campaign, idata, DRAWS)
         if (influence := solver_influence(campaign, draws)) <= WORTH_REFINING:
             break
         if (finer := _meshed_again(campaign, draws, _AIM / influence)) is None:
@@ -42,21 +45,33 @@ def refined(
 
 
 def solver_influence(campaign: Campaign, draws: Draws) -> float:
-    """By how many standard deviations the mesh and the steps move the posterior."""
+    """By how many standard deviations a mesh, or interpolating outputs, moves the posterior."""
     tally = Tally(campaign)
-    for fitted in campaign.covariance.fitted:
-        model = campaign.prepared.model_of(fitted.experiment)
-        if not fitted.rows or not isinstance(model, Conduction):
+    for fitted in (each for each in campaign.covariance.fitted if each.rows):
+        experiment, means = fitted.experiment, _means(campaign, fitted.index, draws)
+        errors = {
+            name: _errors(
+                campaign.prepared.model_of(experiment), experiment.sensors[name], means, t
+            )
+            for name, t in campaign.covariance.points(fitted.index).items()
+        }
+        if not any(each.any() for each in errors.values()):
             continue
-        finer, means = model.halved(), _means(campaign, fitted.index, draws)
-        shifts = np.zeros(len(fitted.experiment.priors))
-        for name, times, whitened, slopes in responses(campaign, draws, fitted.index):
-            shown = fitted.experiment.sensors[name].shown
-            [error] = RICHARDSON * (shown(finer, means, times) - shown(model, means, times))
-            tally.add_trace(error**2, whitened(error) ** 2)
-            shifts += whitened(error) @ slopes
-        tally.add_experiment(fitted.experiment, np.abs(shifts))
+        shifts = np.zeros(len(experiment.priors))
+        for name, _, whitened, slopes in responses(campaign, draws, fitted.index):
+            tally.add_trace(errors[name] ** 2, whitened(errors[name]) ** 2)
+            shifts += whitened(errors[name]) @ slopes
+        tally.add_experiment(experiment, np.abs(shifts))
     return tally.size(tally.experiments).influence
+
+
+def _errors(
+    model: ForwardModel, sensor: Sensor, inputs: Mapping[str, float], times: np.ndarray
+) -> np.ndarray:
+    if not isinstance(model, Conduction):
+        return model.interpolation_errors(inputs, sensor.depth, times)
+    finer, own = (sensor.shown(each, inputs, times)[0] for each in (model.halved(), model))
+    return RICHARDSON * (finer - own)
 
 
 def _meshed_again(campaign: Campaign, draws: Draws, share: float) -> PreparedStudy | None:
@@ -66,13 +81,12 @@ def _meshed_again(campaign: Campaign, draws: Draws, share: float) -> PreparedStu
     """
     study, models = campaign.study, dict(campaign.prepared.models)
     for load, model in models.items():
-        assert isinstance(model, Conduction)
         tested = [
             each.case(_means(campaign, index, draws))
             for index, each in enumerate(study.experiments)
             if each.load == load
         ]
-        if not tested:
+        if not (tested and isinstance(model, Conduction)):
             continue
         untested = [e.case() for e in study.conditions[len(study.experiments) :] if e.load == load]
         wanted = min(share * model.relative_error(tested), model.tolerance)
