@@ -40,6 +40,7 @@ from thermal_pymc.tensors.threads import one_blas_thread
 LEAST_ESS = 400
 _BATCH, _CHUNK = 768, 128
 _FREEDOM = 12.0
+_FREEDOM_OF_BEADS = 4.0  # a ridge thickens as the error terms grow, which needs heavier tails
 _MOST_INNER, _MOST_DRAWS_PER_ESS = 64, 30
 _SCREENED, _STARTS = 512, 16
 
@@ -223,7 +224,7 @@ class Nested:
             heights = self._integrate(points, self.factor, self._rng).log_weights
             crowding = Mixture(normals, even, _FREEDOM).log_density(points.T)
             shares = 0.85 * normalised(heights - crowding)[0] + 0.15 * even
-            self._proposal, self._used = Mixture(normals, shares, _FREEDOM), []
+            self._proposal, self._used = Mixture(normals, shares, _FREEDOM_OF_BEADS), []
             self._is_pieced = True
             if not (drawn := self._drawn(2 * _BATCH)).ess > 2:
                 break
@@ -401,7 +402,9 @@ class Nested:
         if self._shared:
             points = self._proposal.draw(count, self._rng)
             densities = self._proposal.log_density(points)
-            self._used.append((self._proposal, count))
+            # A proposal is listed once, since its density is needed at every draw.
+            is_same = self._used and self._used[-1][0] is self._proposal
+            self._used.append((self._proposal, count + (self._used.pop()[1] if is_same else 0)))
         drawn = Weighted.joined(self._in_chunks(self._integrate, points.T, self.factor))
         drawn.log_rest[:] -= densities
         return drawn
