@@ -1,4 +1,4 @@
-"""Log densities that the release gave, which no rearranging of the code may change."""
+"""Log densities and answers that the release gave, which no rearranging of the code may change."""
 
 import json
 import tomllib
@@ -15,6 +15,7 @@ from thermal_pymc.tensors.graphs import NumpyFunction
 
 HERE = Path(__file__).parent
 PINNED = HERE / "pinned" / "log-densities.json"
+SUMMARIES = json.loads((HERE / "pinned" / "summaries.json").read_text("utf-8"))
 
 
 def example(name, folder=None):
@@ -73,3 +74,28 @@ def test_log_densities_are_those_of_the_release(name):
     for pin in json.loads(PINNED.read_text("utf-8"))[name]:
         assert {value.name for value in model.value_vars} == set(pin["point"])
         assert log_density(model, pin["point"]) == pytest.approx(pin["log_density"], rel=1e-6)
+
+
+def test_the_reports_factors_are_those_of_the_release():
+    table = tp.validate(tp.load_study(HERE.parent / "models/sandia-2005/study.toml"), random_seed=0)
+    pinned = SUMMARIES["sandia-2005"]["factors"]
+    np.testing.assert_allclose(table.log10_bayes_factor.dropna(), pinned, atol=0.02)
+
+
+@pytest.mark.manual
+@pytest.mark.parametrize(
+    ("name", "make"), [("sandia-challenge", challenge), ("nist-insulation", nist)]
+)
+def test_the_examples_answers_are_those_of_the_release(name, make):
+    """Each run has some 400 effective draws, so two means differ by about 0.07 sd."""
+    study, pinned = make(), SUMMARIES[name]
+    result = tp.calibrate(study, random_seed=0)
+    mean, sd = np.array([pinned["parameters"][each] for each in result.parameters.index]).T
+    np.testing.assert_array_less(np.abs(result.parameters["mean"] - mean), 0.3 * sd)
+    np.testing.assert_allclose(result.parameters.sd, sd, rtol=0.2)
+    if study.requirement:
+        found = tp.compliance(study, result, random_seed=0)
+        assert found.probability == pytest.approx(pinned["probability"], abs=0.02)
+        assert tp.joint_factor(study, random_seed=0).log10 == pytest.approx(
+            pinned["joint"], abs=0.1
+        )
