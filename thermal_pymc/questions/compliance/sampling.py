@@ -17,6 +17,7 @@ from thermal_pymc.inference.lines.exceedance import (
     worst_direction,
 )
 from thermal_pymc.inference.results.convergence import mean_error
+from thermal_pymc.models.builtin.conduction import Conduction
 from thermal_pymc.models.interface import ForwardModel
 from thermal_pymc.questions.compliance.result import SURE, verdict_of
 from thermal_pymc.questions.compliance.states import States
@@ -24,7 +25,8 @@ from thermal_pymc.questions.compliance.states import States
 _ERROR = "the model's own error"
 # With no requirement to say how far into the tail matters, this probability does.
 _SMALLEST_OF_INTEREST = 1e-6
-_SCATTERED = 4096
+# A user's code may fail in any narrow band. A solver is costlier, and fails only at extremes.
+_SCATTERED, _SCATTERED_FOR_A_SOLVER = 4096, 512
 # An error is harmless under the first share of the peak's spread, or under the second of the
 # distance to the limit.
 _OF_SPREAD, _OF_ROOM = 0.05, 0.25
@@ -203,7 +205,9 @@ class _Sampler:
         passing = np.flatnonzero(draws < (states.requirement.probability or 1))
         if not (states.varying and len(passing)):
             return 0.0
-        scores, weights = scattered(len(states.varying), _SCATTERED, rng)
+        is_solver = isinstance(states.prepared.study.model, Conduction)
+        count = _SCATTERED_FOR_A_SOLVER if is_solver else _SCATTERED
+        scores, weights = scattered(len(states.varying), count, rng)
         margins = self._unruled_margin(rng.choice(passing, len(scores)), scores)
         if not np.isnan(margins).any():
             return 0.0
