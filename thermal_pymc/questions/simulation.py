@@ -50,9 +50,8 @@ def meshed_for(
 
     The study's own mesh was made for the priors' centre, which the data may have left far behind.
     """
-    times = conditions.table.time
-    whole = conditions.at(np.union1d(times, np.linspace(0, max(times.max(), 1e-9), 61)))
-    return study.model.under(conditions.load).resolved([whole.case(each) for each in specimens])
+    cases = [conditions.case(inputs) for inputs in specimens]
+    return study.model.under(conditions.load).resolved(cases)
 
 
 def simulate(

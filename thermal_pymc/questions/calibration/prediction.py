@@ -140,7 +140,9 @@ def _model_itself(
     """A solver meshed for these conditions, a function to call, or runs at `inputs`."""
     study, model = prepared.study, prepared.study.model.under(conditions.load)
     if not isinstance(model, Simulator):
-        return meshed_for(study, conditions, [typical_of(inputs)])
+        end = max(conditions.table.time.max(), 1e-9)
+        whole = conditions.at(np.union1d(conditions.table.time, np.linspace(0, end, 61)))
+        return meshed_for(study, whole, [typical_of(inputs)])
     times = _longer_times(model, conditions.table.time.to_numpy())
     if not prepared.surrogates:
         return direct_model(model, [conditions], times)

@@ -128,7 +128,10 @@ def sampled(states: States, model: ForwardModel, peak: Peak | None = None) -> Sa
     every = np.arange(states.count)
     scores = _deciding_scores(states, peak)
     deciding = states.inputs_at(every, np.tile(scores, (states.count, 1)))
-    ranking = np.argsort(np.resize(peak(deciding), states.count), kind="stable")
+    # If nothing varies, each state has just one specimen, which is solved only once.
+    peaks = np.resize(peak(states.specimens), states.count)
+    at_deciding = np.resize(peak(deciding), states.count) if states.varying else peaks
+    ranking = np.argsort(at_deciding, kind="stable")
 
     time = states.times[[trace.argmax()]]
     surrogate_sd = np.maximum(
@@ -138,10 +141,10 @@ def sampled(states: States, model: ForwardModel, peak: Peak | None = None) -> Sa
     if not states.calibration:
         error_sd = np.full(states.count, _rms(error_sd))
     errors = states.error_scores * error_sd
-    peaks = peak(states.specimens) + errors
-    solved = peaks[np.isfinite(peaks)]
+    margins = peaks + errors - states.requirement.limit
+    solved = margins[np.isfinite(margins)]
 
-    sampler = _Sampler(states, peak, error_sd, failure_exceeds=True)
+    sampler = _Sampler(states, peak, error_sd, margins, failure_exceeds=True)
     upper = sampler.probabilities()
     found = Sampled(
         states,
@@ -156,7 +159,7 @@ def sampled(states: States, model: ForwardModel, peak: Peak | None = None) -> Sa
     )
     if not sampler.has_failed:
         return found
-    lower = _Sampler(states, peak, error_sd, failure_exceeds=False).probabilities()
+    lower = _Sampler(states, peak, error_sd, margins, failure_exceeds=False).probabilities()
     share = max(upper.mean - lower.mean, 0.0)
     failure = f"the model fails for a share {share:.2g} of specimens, which may be over the limit"
     if verdict_of(lower.draws, states.requirement.probability) != found.verdict:
@@ -168,11 +171,15 @@ def sampled(states: States, model: ForwardModel, peak: Peak | None = None) -> Sa
 
 @dataclass
 class _Sampler:
-    """Line sampling, with one rule for the specimens at which the model fails."""
+    """Line sampling, with one rule for the specimens at which the model fails.
+
+    `margins` has, for each state, how far over the limit its random specimen is.
+    """
 
     states: States
     peak: Peak
     error_sd: np.ndarray
+    margins: np.ndarray
     failure_exceeds: bool
     has_failed: bool = False
 
@@ -186,7 +193,7 @@ class _Sampler:
             cases = 1 if is_all_known else count
             draws = chances(self._margin, cases, states.lines, direction, distance, rng)
         else:
-            draws = (self._margin(np.arange(count), np.zeros((count, 0))) > 0) * 1.0
+            draws = (self._ruled(self.margins) > 0) * 1.0
         mean, mcse = draws.mean(), max(mean_error(draws[None]), 0 if size else 1 / count)
         if not states.calibration and (whole := len(states.unlearnt) + has_error + size):
             # Over the priors too the lines reach any tail, which draws of them could not.

@@ -3,11 +3,12 @@
 import numpy as np
 
 from thermal_pymc.models.builtin.conduction import Conduction
-from thermal_pymc.questions.compliance.sampling import Sampled, sampled
+from thermal_pymc.questions.compliance.sampling import Peak, Sampled, sampled
 from thermal_pymc.questions.compliance.states import States
 from thermal_pymc.questions.simulation import meshed_for
 
-_MOST_HALVINGS = 2
+_MOST_HALVINGS = 4
+_MOST_WORK = 20_000  # nodes × steps, beyond which they are not halved again
 
 
 def refined(states: States) -> Sampled:
@@ -23,9 +24,10 @@ def refined(states: States) -> Sampled:
     model = meshed_for(study, conditions, [states.typical, *solved.to_dict("records")])
     assert isinstance(model, Conduction)
     for _ in range(_MOST_HALVINGS):
-        if _error_that_matters(found, model):
-            model = model.on_finer_mesh().with_finer_steps()
-    found = sampled(states, model)
+        if model.nodes * len(model.steps) > _MOST_WORK or not _error_that_matters(found, model):
+            break
+        model = model.on_finer_mesh().with_finer_steps()
+    found = sampled(states, model, _shifted(found, model))
     if not (error := _error_that_matters(found, model)):
         return found
     return found.withheld(
@@ -40,12 +42,31 @@ def misleads_surrogate(found: Sampled) -> bool:
     return isinstance(solver, Conduction) and bool(_error_that_matters(found, solver))
 
 
+def _shifted(coarse: Sampled, fine: Conduction) -> Peak | None:
+    """The coarse peaks moved onto the fine ones, if one shift serves every deciding state.
+
+    That saves thousands of fine solves. It is not tried if specimens vary, since their failures
+    then lie elsewhere too.
+    """
+    states = coarse.states
+    if states.varying:
+        return None
+    peaks = states.peaks(fine, coarse.deciding)
+    gaps = peaks - states.peaks(coarse.model, coarse.deciding)
+    if coarse.matters(gaps - (shift := gaps.mean()), peaks).any():
+        return None
+    return lambda inputs: states.peaks(coarse.model, inputs) + shift
+
+
 def _error_that_matters(found: Sampled, solver: Conduction) -> float:
     """The largest such error in the deciding specimens' peaks, or zero."""
     states, deciding = found.states, found.deciding
     peaks = states.peaks(solver, deciding)
-    finer = states.peaks(solver.on_finer_mesh().with_finer_steps(), deciding)
-    errors = 4 / 3 * (finer - peaks)  # Richardson's estimate, for a solver of second order
+    # Richardson's estimates, for a solver of second order. They are taken apart and added, since
+    # on a coarse mesh the two can cancel by chance.
+    finer = solver.on_finer_mesh(), solver.with_finer_steps()
+    size = 4 / 3 * sum(abs(states.peaks(each, deciding) - peaks) for each in finer)
+    errors = np.copysign(size, states.requirement.limit - peaks)
     # Failed solves are judged where the probabilities are found.
     is_solved = np.isfinite(errors)
     return float(abs(errors[is_solved & found.matters(errors, peaks)]).max(initial=0))
