@@ -102,7 +102,8 @@ def test_the_nested_sampler_agrees_with_iisga_on_the_pymc_model():
     study = campaign(entries, inputs, **keys)
     nested = tp.calibrate(study, random_seed=0)
     whole = tp.sample(nested.model, "iisga", draws=1500, random_seed=0)
-    assert {"k", "k_mu", "k_sigma", "q", "q_sigma", "rho_c"} == set(whole.posterior.data_vars)
+    names = {"k", "k_mu", "k_sigma", "q", "q_sigma", "rho_c", "error_offset"}
+    assert names == set(whole.posterior.data_vars)
     assert tp.compare_runs(nested.idata, whole, plot=False).agree.all()
     evidences = [result.posterior.attrs["log_evidence"] for result in (nested.idata, whole)]
     assert evidences[0] == pytest.approx(evidences[1], abs=0.15)

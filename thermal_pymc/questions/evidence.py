@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from thermal_pymc.errors import InputError
-from thermal_pymc.inference.nested.sampler import LEAST_ESS, Nested, Weighted
+from thermal_pymc.inference.nested.sampler import Nested
+from thermal_pymc.inference.nested.weighted import Weighted
 from thermal_pymc.networks.campaign import verdict_campaign
 from thermal_pymc.questions.inquiry import Inquiry
 
@@ -23,8 +24,8 @@ def without_discrepancy(inquiry: Inquiry) -> PlainPosterior:
     if not inquiry.study.experiments:
         raise InputError("there is nothing to validate against; add `experiments`")
     nested = Nested(verdict_campaign(inquiry.prepared), np.random.default_rng([inquiry.seed, 0]))
-    draws = nested.sample()
-    return PlainPosterior(nested, draws, draws.ess >= LEAST_ESS)
+    draws, shortfall = nested.checked_sample()
+    return PlainPosterior(nested, draws, not shortfall)
 
 
 def evidence_ratio(first: Weighted, second: Weighted) -> dict[str, float]:

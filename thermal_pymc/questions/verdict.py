@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from thermal_pymc.errors import ConvergenceWarning, InputError
-from thermal_pymc.inference.nested.sampler import LEAST_ESS, Nested
+from thermal_pymc.inference.nested.sampler import Nested
 from thermal_pymc.inference.population.weights import normalised
 from thermal_pymc.inference.results.provenance import Seed
 from thermal_pymc.networks.campaign import verdict_campaign
@@ -142,8 +142,8 @@ def _joint_factor(inquiry: Inquiry, size: Size) -> JointFactor:
     overall, each, converged = [], [], plain.converged
     for factor in FACTORS:
         nested.factor = factor
-        draws = nested.sample()
-        converged &= draws.ess >= LEAST_ESS
+        draws, shortfall = nested.checked_sample()
+        converged &= not shortfall
         label = {"factor": factor, "discrepancy": str(Size(factor * size.amount, size.relative))}
         overall.append(label | evidence_ratio(plain.draws, draws))
         # Reweighting one experiment's likelihood to no discrepancy gives its own factor.

@@ -8,7 +8,8 @@ import xarray as xr
 
 from thermal_pymc.errors import ConvergenceWarning
 from thermal_pymc.inference.coordinates import specimen_at
-from thermal_pymc.inference.nested.sampler import LEAST_ESS, Nested, Weighted
+from thermal_pymc.inference.nested.sampler import LEAST_ESS, Nested
+from thermal_pymc.inference.nested.weighted import Weighted
 from thermal_pymc.inference.population.weights import normalised
 from thermal_pymc.inference.results.assemble import Run, assemble
 from thermal_pymc.inference.results.provenance import provenance

@@ -8,7 +8,7 @@ is linear in their number. The estimate of the evidence is unbiased (Tran, Schar
 import warnings
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -19,7 +19,6 @@ from scipy.special import logsumexp
 
 from thermal_pymc.errors import InputError
 from thermal_pymc.inference.coordinates import coordinate_of
-from thermal_pymc.inference.estimate import Estimate
 from thermal_pymc.inference.nested import coverage
 from thermal_pymc.inference.nested.fits import OwnFit, SharedFit
 from thermal_pymc.inference.nested.ridges import beads
@@ -30,8 +29,9 @@ from thermal_pymc.inference.nested.starts import (
     local_optima,
     promising_starts,
 )
+from thermal_pymc.inference.nested.weighted import Weighted
 from thermal_pymc.inference.population.mixture import Mixture, Normal, fit_mixture
-from thermal_pymc.inference.population.weights import largest_step, mean_weight, normalised
+from thermal_pymc.inference.population.weights import largest_step, normalised
 from thermal_pymc.networks.binned.covariance import Binned
 from thermal_pymc.networks.campaign import Campaign
 from thermal_pymc.tensors.graphs import NumpyFunction, vectorized
@@ -43,45 +43,6 @@ _FREEDOM = 12.0
 _FREEDOM_OF_BEADS = 4.0  # a ridge thickens as the error terms grow, which needs heavier tails
 _MOST_INNER, _MOST_DRAWS_PER_ESS = 64, 30
 _SCREENED, _STARTS = 512, 16
-
-
-@dataclass(frozen=True)
-class Weighted:
-    """Importance draws: their coordinates, each experiment's log likelihood, and `own` inputs by
-    experiment. `log_rest` is the rest of each log weight."""
-
-    points: np.ndarray
-    logs: np.ndarray
-    log_rest: np.ndarray
-    own: dict[str, np.ndarray]
-    inner_variance: np.ndarray
-    failures: int
-
-    @cached_property
-    def log_weights(self) -> np.ndarray:
-        return np.fmax(self.log_rest + self.logs.sum(1), -1e300)
-
-    @property
-    def weights(self) -> np.ndarray:
-        return normalised(self.log_weights)[0]
-
-    @property
-    def ess(self) -> float:
-        return float(1 / np.square(self.weights).sum()) if self.log_weights.max() > -1e299 else 0.0
-
-    @property
-    def evidence(self) -> Estimate:
-        count = len(self.points)
-        return mean_weight(float(normalised(self.log_weights)[1]), count / max(self.ess, 1), count)
-
-    @classmethod
-    def joined(cls, parts: list["Weighted"]) -> "Weighted":
-        def join(name: str) -> np.ndarray:
-            return np.concatenate([getattr(part, name) for part in parts])
-
-        own = {name: np.concatenate([part.own[name] for part in parts]) for name in parts[0].own}
-        arrays = join("points"), join("logs"), join("log_rest")
-        return cls(*arrays, own, join("inner_variance"), sum(part.failures for part in parts))
 
 
 class Nested:
