@@ -90,7 +90,10 @@ def run(
             1, "That rests on a model which the experiments reject."
         )
     failures = [failure for answer in answers for failure in answer["failures"]]
-    refusal = ["This run has not converged, so it gives no verdict.", *failures]
+    refusal = [
+        "This run has not converged or has failed a check, so it gives no verdict.",
+        *failures,
+    ]
     summary = {
         "format_version": FORMAT_VERSION,
         "title": study.title,

@@ -50,6 +50,20 @@ def calibrated(posed_as):
     return cache(lambda kind: tp.calibrate(posed_as(kind).prepared, chains=2, cores=1, **QUIET))
 
 
+@pytest.fixture(scope="module")
+def as_calibrated(posed_as, calibrated):
+    """The problem and its calibration. The oracle reads the battery's mesh as that refined it."""
+
+    def of(kind):
+        posed, result = posed_as(kind), calibrated(kind)
+        if kind == "battery":
+            posed = posed.but()
+            vars(posed)["prepared"] = result.campaign.prepared
+        return posed, result
+
+    return of
+
+
 def assert_log10(ours, mcse, exact):
     """Four Monte Carlo errors, and 0.002 for a solver's or a surrogate's departure from a line."""
     assert mcse < 0.03 and abs(ours - exact) < 4 * mcse + 0.002
@@ -146,8 +160,8 @@ def test_validation_metrics(posed_as, kind):
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_calibrate(posed_as, calibrated, kind):
-    posed, result = posed_as(kind), calibrated(kind)
+def test_calibrate(as_calibrated, kind):
+    posed, result = as_calibrated(kind)
     assert isinstance(result, Calibration) and result.converged
     assert (result.surrogate is not None) == (kind in SURROGATES) and not result.assumed_terms
     mean, sd, _ = posed.regression()
@@ -167,9 +181,9 @@ def new_reading(posed, draws, times):
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_predict(posed_as, calibrated, kind):
+def test_predict(as_calibrated, kind):
     """At the calibration's own draws, which `test_calibrate` holds to the closed form."""
-    posed, result, times = posed_as(kind), calibrated(kind), np.array([20.0, 60.0, 90.0])
+    (posed, result), times = as_calibrated(kind), np.array([20.0, 60.0, 90.0])
     band = result.predict(times=times, level=0.9, draws=200)
     rise, of_model, of_error = new_reading(posed, result.thinned(200)[posed.unknown], times)
     sd = np.sqrt(of_model + of_error + 0.3**2 + 0.6**2 / 3)
@@ -184,9 +198,9 @@ def test_predict(posed_as, calibrated, kind):
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_compliance(posed_as, calibrated, kind):
+def test_compliance(as_calibrated, kind):
     """The true temperature has the model's error, and none of the sensor's."""
-    posed, result = posed_as(kind), calibrated(kind)
+    posed, result = as_calibrated(kind)
     answer = tp.compliance(posed.prepared, result, random_seed=0)
     rise, *variances = new_reading(posed, result.thinned(4096)[posed.unknown], np.array([96.0]))
     [exact] = stats.norm.sf(answer.limit, 20 + rise, np.sqrt(sum(variances)))

@@ -3,6 +3,7 @@
 import warnings
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import thermal_pymc as tp
@@ -139,3 +140,20 @@ def test_two_inputs_that_are_tied_are_noticed_among_many(inputs):
     design["b"] = design.a + 0.1 * design.b
     across = np.r_[-0.5, 0.5, np.zeros(inputs - 2)]
     assert Neighbourhood(design.to_numpy()).is_far(across)
+
+
+def test_outputs_too_far_apart_give_no_verdict(tmp_path):
+    """A chord from 0 to 100 s is 8 K under the curve at 50 s, which hides a failure."""
+    design, times = tp.make_design({"h": (5, 20), "q": (900, 1100)}, 48), np.arange(0, 1001, 100)
+    h, q = design.to_numpy().T[..., None]
+    outputs = pd.DataFrame(20 + q / h * (1 - np.exp(-h * times / 1000)), columns=times)
+    design.join(outputs.add_prefix("T_")).to_csv(tmp_path / "runs.csv", index=False)
+    study = tp.Study(
+        tmp_path,
+        model={"kind": "runs", "file": "runs.csv", "outputs": ["T"]},
+        inputs={"h": normal(10, 0.3) | {"per_experiment": True}, "q": 1000},
+        compliance={"limit": 56, "time": 50, "requirement": 0.01},
+    )
+    result = tp.compliance(study, random_seed=0)
+    assert 20 + 100 * (1 - np.exp(-0.5)) > 56 and result.probability < 0.01
+    assert result.verdict is None and "interpolating" in result.flags[0]

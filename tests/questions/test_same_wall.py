@@ -112,6 +112,9 @@ def test_each_kind_gives_the_posterior_of_the_series_solution(problem, kind):
     result = calibrated(problem, kind)
     assert_same(result, *problem.least_squares())
     assert (result.surrogate is not None) == (kind == "command")
+    predicted = result.predict({"q": 1500}, sensors=["face"], times=problem.times[-2:], draws=100)
+    exact = problem.wall(*result.parameters["mean"], 1500)["face"][-2:]
+    np.testing.assert_array_less(abs(predicted["model"][0] - exact), 0.5 * predicted["model_sd"][0])
 
 
 def test_a_coarse_table_says_what_to_run_until_it_gives_the_same(problem):

@@ -15,7 +15,6 @@ from thermal_pymc.networks.covariance import Departure, Draws, Simulation
 from thermal_pymc.study.experiment import Experiment
 from thermal_pymc.study.prepared import baseline_of
 from thermal_pymc.study.sensor import shown
-from thermal_pymc.study.study import Study
 
 _LEAST_ROWS = 1200  # from which a band's ends are taken
 
@@ -44,14 +43,14 @@ def typical_of(inputs: Mapping[str, Any]) -> dict[str, float]:
 
 
 def meshed_for(
-    study: Study, conditions: Experiment, specimens: Sequence[Mapping[str, float]]
+    model: ForwardModel, conditions: Experiment, specimens: Sequence[Mapping[str, float]]
 ) -> ForwardModel:
     """A built-in model, on a mesh and steps that suit those inputs in `conditions`.
 
     The study's own mesh was made for the priors' centre, which the data may have left far behind.
     """
     cases = [conditions.case(inputs) for inputs in specimens]
-    return study.model.under(conditions.load).resolved(cases)
+    return model.resolved(cases)
 
 
 def simulate(

@@ -63,7 +63,8 @@ def prepare(
     """
     if isinstance(study, PreparedStudy):
         return study
-    return prepare_for(study, "calibration" in study.questions, work, progressbar)
+    will_refine = "calibration" in study.questions or bool(study.requirement)
+    return prepare_for(study, will_refine, work, progressbar)
 
 
 def prepare_for(

@@ -23,7 +23,6 @@ class Requirement:
     limit: float
     probability: float | None
     conditions: Experiment
-    is_peak: bool
 
 
 def read_requirement(reader: Reader, section: schema.ComplianceSection) -> Requirement:
@@ -47,8 +46,7 @@ def read_requirement(reader: Reader, section: schema.ComplianceSection) -> Requi
         corners = np.hstack([0, *(history.times for history in histories)])
         times = np.union1d(times, corners[(corners > 0) & (corners < times[-1])])
         conditions = conditions.at(times)
-    is_peak = len(times) > 1
-    return Requirement(limit, section.requirement, conditions, is_peak)
+    return Requirement(limit, section.requirement, conditions)
 
 
 def _times(reader: Reader, section: schema.ComplianceSection) -> np.ndarray:

@@ -32,6 +32,7 @@ from thermal_pymc.study.training import simulator_runner
 
 # Beyond a surrogate's runs the simulator itself is run, at so many draws.
 _COSTLY_DRAWS = 64
+_INTERPOLATION_TOLERANCE = 0.005  # of the range of the temperatures
 
 
 def predict_conditions(
@@ -88,9 +89,8 @@ def predict_conditions(
     outside = [
         f"The surrogate is unchecked here: {r}." for r in model.outside_domain(simulation.inputs)
     ]
-    doubts = (
-        outside + _held(campaign, conditions) + _solver_doubts(model, conditions, inputs, reached)
-    )
+    doubts = outside + _held(campaign, conditions)
+    doubts += _solver_doubts(model, conditions, inputs, [*reached, *passed])
     if failed.any():
         doubts.append(f"The model failed on {failed.mean():.1%} of the draws, which are left out.")
     for doubt in doubts:
@@ -142,7 +142,7 @@ def _model_itself(
     if not isinstance(model, Simulator):
         end = max(conditions.table.time.max(), 1e-9)
         whole = conditions.at(np.union1d(conditions.table.time, np.linspace(0, end, 61)))
-        return meshed_for(study, whole, [typical_of(inputs)])
+        return meshed_for(_as_finely_as_fitted(model, prepared), whole, [typical_of(inputs)])
     times = _longer_times(model, conditions.table.time.to_numpy())
     if not prepared.surrogates:
         return direct_model(model, [conditions], times)
@@ -153,6 +153,14 @@ def _model_itself(
         training = replace(training, original=longer, runner=runner)
     design = pd.DataFrame({name: np.resize(inputs[name], count) for name in model.inputs})
     return training.extended(design.drop_duplicates()).recorded()
+
+
+def _as_finely_as_fitted(model: ForwardModel, prepared: PreparedStudy) -> ForwardModel:
+    """Readings that needed a finer mesh give bands that are narrow enough to need it too."""
+    if not isinstance(model, Conduction):
+        return model
+    solvers = [model, *(each for each in prepared.models.values() if isinstance(each, Conduction))]
+    return replace(model, tolerance=min(each.tolerance for each in solvers))
 
 
 def _longer_times(model: Simulator, asked: np.ndarray) -> np.ndarray | None:
@@ -181,20 +189,24 @@ def _with_the_past(
 
 def _held(campaign: Campaign, conditions: Experiment) -> list[str]:
     end, study = conditions.table.time.max(), campaign.study
-    return [
+    records = (*study.records, *conditions.records.values())
+    held = [
         f"{words}. Its nearest value is held over the gap."
-        for record in (*study.records, *conditions.records.values())
+        for record in records
         for gap, words in record.gaps(end, study.time_unit)
         if gap > record.longest_hold(end, 0.0)
     ]
+    return held + [note for r in records for note in r.bridged(np.array([end]), study.time_unit)]
 
 
 def _solver_doubts(
     model: ForwardModel, conditions: Experiment, inputs: Mapping[str, Any], reached: Sequence[float]
 ) -> list[str]:
-    if not isinstance(model, Conduction):
-        return []
     typical = typical_of(inputs)
+    if not isinstance(model, Conduction):
+        error = model.largest_interpolation_error(conditions.case(typical))
+        doubt = f"Interpolating the model's outputs errs by about {error:.2g} here."
+        return [doubt] if error > max(_INTERPOLATION_TOLERANCE * np.ptp(reached), 0.01) else []
     rise = max(abs(value - typical["initial"]) for value in reached)
     if (error := model.discretisation_error(conditions.case(typical))) <= max(
         2 * model.tolerance * rise, 0.01

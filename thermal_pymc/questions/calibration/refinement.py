@@ -9,7 +9,7 @@ import pandas as pd
 from thermal_pymc.errors import InputError
 from thermal_pymc.inference.results.stack import Result
 from thermal_pymc.models.design import make_design
-from thermal_pymc.models.interface import Load
+from thermal_pymc.models.interface import ForwardModel, Load
 from thermal_pymc.models.priors import Prior
 from thermal_pymc.networks.campaign import Campaign, calibration_campaign
 from thermal_pymc.networks.covariance import Draws
@@ -28,7 +28,7 @@ from thermal_pymc.study.training import Bounds, Training, design_priors
 
 _MOST_REFITS, _DRAWS = 6, 400
 _WORTH_REFITTING = 0.6  # with no new runs, a box must keep at most this share of those in use
-_USUAL_BATCH, _RUNS_PER_INPUT = 36, 12
+_USUAL_BATCH, _RUNS_PER_INPUT, _FOR_COMPLIANCE = 36, 12, 24
 
 
 def refined(
@@ -84,7 +84,7 @@ def _refitted(
         varied = _varied(training.priors)
         # Fewer runs than these would understate the surrogate's error.
         fewest = max(16, 4 * varied) if training.runner else max(32, 8 * varied)
-        count = _batch(training, varied) if training.runner else 0
+        count = _batch(training, varied, _kept_back(campaign, load)) if training.runner else 0
         inside = training.is_within(bounds).sum()
         if inside + 0.75 * count < fewest or (training.runner and count < 4):
             return None
@@ -97,18 +97,26 @@ def _refitted(
         ):
             return None
         trainings[load] = training
+    models: Mapping[Load, ForwardModel]
     try:
-        models = {load: training.surrogate(bounds) for load, training in trainings.items()}
+        models = {load: each.surrogate(bounds) for load, each in trainings.items()}
     except InputError:  # too many of the new runs failed, or the input has no effect there
         models, bounds = dict(prepared.models), prepared.bounds
     first = prepared.outlines
     return replace(prepared, models=models, trainings=trainings, bounds=bounds, first_models=first)
 
 
-def _batch(training: Training, varied: int) -> int:
+def _kept_back(campaign: Campaign, load: Load) -> int:
+    """Runs that compliance will need at the likeliest failures."""
+    requirement, budget = campaign.study.requirement, campaign.prepared.trainings[load].budget
+    is_needed = requirement and requirement.conditions.load == load
+    return min(_FOR_COMPLIANCE, budget // 4) if is_needed else 0
+
+
+def _batch(training: Training, varied: int, kept_back: int) -> int:
     """How many runs to add, leaving enough to check them. A last few are not left over."""
     check = runs_for_a_check(training)
-    usual, spare = max(_USUAL_BATCH, _RUNS_PER_INPUT * varied), training.spare - check
+    usual, spare = max(_USUAL_BATCH, _RUNS_PER_INPUT * varied), training.spare - check - kept_back
     return usual if spare - usual >= 0.75 * usual else spare
 
 

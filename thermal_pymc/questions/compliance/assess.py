@@ -81,7 +81,7 @@ def _with_runs_to_spare(study: Study | PreparedStudy) -> PreparedStudy:
 def _assessed(prepared: PreparedStudy, calibration: Calibration | None, seed: int) -> Compliance:
     with one_blas_thread():
         states = States(prepared, calibration, seed)
-        found = _checked(states)
+        found = solver_check.with_interpolation_checked(_checked(states))
         requirement, conditions = states.requirement, states.conditions
         reasons, notes = list(found.reasons), [*found.notes, *_restated(states)]
         if calibration:

@@ -1,8 +1,8 @@
-"""A solver's mesh and steps, tried at the specimens that decide the verdict."""
+"""A mesh, or the interpolation of a simulator's outputs, tried at the deciding specimens."""
 
 import numpy as np
 
-from thermal_pymc.models.builtin.conduction import Conduction
+from thermal_pymc.models.builtin.conduction import RICHARDSON, Conduction
 from thermal_pymc.questions.compliance.sampling import Peak, Sampled, sampled
 from thermal_pymc.questions.compliance.states import States
 from thermal_pymc.questions.simulation import meshed_for
@@ -13,26 +13,47 @@ _MOST_WORK = 20_000  # nodes × steps, beyond which they are not halved again
 
 def refined(states: States) -> Sampled:
     """On a mesh for the calibrated inputs, which is refined for as long as its error matters."""
-    study, conditions = states.prepared.study, states.conditions
-    model = meshed_for(study, conditions, [states.typical])
+    conditions = states.conditions
+    unmeshed = states.prepared.study.model.under(conditions.load)
+    model = meshed_for(unmeshed, conditions, [states.typical])
     assert isinstance(model, Conduction)
     found = sampled(states, model)
     if not _error_that_matters(found, model):
         return found
     deciding = found.deciding.drop_duplicates()
     solved = deciding[np.isfinite(states.peaks(model, deciding))]
-    model = meshed_for(study, conditions, [states.typical, *solved.to_dict("records")])
+    model = meshed_for(unmeshed, conditions, [states.typical, *solved.to_dict("records")])
     assert isinstance(model, Conduction)
     for _ in range(_MOST_HALVINGS):
         if model.nodes * len(model.steps) > _MOST_WORK or not _error_that_matters(found, model):
             break
-        model = model.on_finer_mesh().with_finer_steps()
+        model = model.halved()
     found = sampled(states, model, _shifted(found, model))
     if not (error := _error_that_matters(found, model)):
         return found
     return found.withheld(
         f"the solver errs by {error:.2g} at the likeliest failures, which could change the answer; "
         "lower the model's `tolerance`"
+    )
+
+
+def with_interpolation_checked(found: Sampled) -> Sampled:
+    """Only the user can give a simulator's outputs more closely, so the verdict is withheld."""
+    states, deciding, model = found.states, found.deciding, found.model
+    outputs = model.output_times(place := states.sensor.depth)
+    if outputs is None:
+        return found
+    errors = np.zeros(len(deciding))
+    for row, inputs in enumerate(deciding.to_dict("records")):
+        [chords] = model.evaluate(inputs, place, states.times)
+        smooth = chords + model.interpolation_errors(inputs, place, states.times)
+        errors[row] = np.nan_to_num(smooth.max() - chords.max())
+    peaks = states.peaks(model, deciding)
+    if not (error := abs(errors[np.isfinite(peaks) & found.matters(errors, peaks)]).max(initial=0)):
+        return found
+    return found.withheld(
+        f"interpolating the model's outputs errs by about {error:.2g} at the likeliest failures, "
+        "which could change the answer; give them more closely"
     )
 
 
@@ -65,7 +86,7 @@ def _error_that_matters(found: Sampled, solver: Conduction) -> float:
     # Richardson's estimates, for a solver of second order. They are taken apart and added, since
     # on a coarse mesh the two can cancel by chance.
     finer = solver.on_finer_mesh(), solver.with_finer_steps()
-    size = 4 / 3 * sum(abs(states.peaks(each, deciding) - peaks) for each in finer)
+    size = RICHARDSON * sum(abs(states.peaks(each, deciding) - peaks) for each in finer)
     errors = np.copysign(size, states.requirement.limit - peaks)
     # Failed solves are judged where the probabilities are found.
     is_solved = np.isfinite(errors)
