@@ -17,10 +17,11 @@ import numpy as np
 
 from thermal_pymc.networks.campaign import Campaign
 from thermal_pymc.networks.covariance import Draws
-from thermal_pymc.study.experiment import Experiment
+from thermal_pymc.study.experiment import Experiment, thinned
 
 # Influences, in standard deviations: worth a better model, and worth a flag.
 WORTH_REFINING, WORTH_A_FLAG = 0.15, 0.3
+_SOLVES = 100
 
 
 class Size(NamedTuple):
@@ -44,16 +45,24 @@ class Response(NamedTuple):
 
 
 def responses(campaign: Campaign, draws: Draws, index: int) -> Iterator[Response]:
-    """One for each fitted trace of the experiment at that position."""
+    """One for each fitted trace of the experiment at that position.
+
+    The model is solved at a few of the draws, which give its slopes J by regression. Then
+    cov(θ, f) = cov(θ, θ) J, and all the draws give cov(θ, θ). Chance correlations in a few draws
+    would add up over the experiments.
+    """
     experiment = campaign.study.experiments[index]
     model, inputs = campaign.prepared.model_of(experiment), campaign.inputs_of(index, draws)
     terms = {name: np.median(draws[name]) for name in campaign.errors.priors}
     scores = _scores(experiment, inputs)  # draws × unknowns
+    correlation, picks = scores.T @ scores / len(scores), thinned(len(scores), _SOLVES)
+    solved = {name: v[picks] if np.size(v) > 1 else v for name, v in inputs.items()}
+    centred = scores[picks] - scores[picks].mean(0)
     for name, times in campaign.covariance.points(index).items():
         whitened = partial(campaign.covariance.whitened, index, name, terms)
-        outputs = experiment.sensors[name].shown(model, inputs, times) + np.zeros((len(scores), 1))
-        slopes = whitened(outputs - outputs.mean(0)).T @ scores / len(scores)
-        yield Response(name, times, whitened, slopes)
+        outputs = experiment.sensors[name].shown(model, solved, times) + np.zeros((len(picks), 1))
+        changes = np.nan_to_num(whitened(outputs - np.nanmean(outputs, 0)))  # picks × bins
+        yield Response(name, times, whitened, (np.linalg.pinv(centred) @ changes).T @ correlation)
 
 
 def _scores(experiment: Experiment, inputs: Mapping[str, Any]) -> np.ndarray:
@@ -83,7 +92,7 @@ class Tally:
         own = self._campaign.own(experiment)
         for name, shift in zip(experiment.priors, shifts, strict=True):
             if name in own:
-                self._own = max(self._own, shift)
+                self._own = max(self._own, abs(shift))
             else:
                 self._shared[name] += shift
 
@@ -95,5 +104,5 @@ class Tally:
         if not self.experiments:
             return Size(0.0, 0.0, 0.0)
         rms, relative = (np.sqrt(np.mean(np.hstack(v))) for v in (self._squares, self._relative))
-        shared = max(self._shared.values(), default=0.0) * experiments / self.experiments
+        shared = max(map(abs, self._shared.values()), default=0.0) * experiments / self.experiments
         return Size(float(rms), float(relative), float(max(relative, shared, self._own)))

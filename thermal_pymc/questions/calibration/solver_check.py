@@ -20,7 +20,7 @@ from thermal_pymc.questions.calibration.sampling import thinned_draws
 from thermal_pymc.study.prepared import PreparedStudy
 from thermal_pymc.study.sensor import Sensor
 
-DRAWS = 100
+DRAWS = 2000
 _MOST_REFINEMENTS = 3
 _AIM = 0.08  # the influence that a refinement aims for
 # A solve costs about 1 / tolerance, so one finer than this would take hours to sample.
@@ -61,8 +61,26 @@ def solver_influence(campaign: Campaign, draws: Draws) -> float:
         for name, _, whitened, slopes in responses(campaign, draws, fitted.index):
             tally.add_trace(errors[name] ** 2, whitened(errors[name]) ** 2)
             shifts += whitened(errors[name]) @ slopes
-        tally.add_experiment(experiment, np.abs(shifts))
+        tally.add_experiment(experiment, shifts * _weights(campaign, draws, fitted.index))
     return tally.size(tally.experiments).influence
+
+
+def _weights(campaign: Campaign, draws: Draws, index: int) -> np.ndarray:
+    """What turns the shift of each of an experiment's unknowns into that of an answer.
+
+    One of several specimens' own values matters through their mean, whose sd is at least their
+    scatter over the root of their number. That may be far more than the sd of each.
+    """
+    weights = []
+    for name in campaign.study.experiments[index].priors:
+        indices = list(campaign.specimens.get(name, ()))
+        if index in indices and len(indices) > 1:
+            values = draws[campaign.variable_of(name)]  # draws × specimens
+            of_mean = values.std(1).mean() / len(indices) ** 0.5
+            weights.append(min(values[:, indices.index(index)].std() / of_mean, 1.0))
+        else:
+            weights.append(1.0)
+    return np.array(weights)
 
 
 def _errors(
@@ -89,7 +107,8 @@ def _meshed_again(campaign: Campaign, draws: Draws, share: float) -> PreparedStu
         if not (tested and isinstance(model, Conduction)):
             continue
         untested = [e.case() for e in study.conditions[len(study.experiments) :] if e.load == load]
-        wanted = min(share * model.relative_error(tested), model.tolerance)
+        # A mesh comes out with about half of the error that its tolerance allows.
+        wanted = min(2 * share * model.relative_error(tested), model.tolerance)
         first = study.model.under(load)
         assert isinstance(first, Conduction)
         finer = replace(first, tolerance=max(wanted, min(_LEAST_TOLERANCE, model.tolerance)))
