@@ -1,6 +1,6 @@
 """The limit that a design must stay under, and the conditions in which it must."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -23,6 +23,7 @@ class Requirement:
     limit: float
     probability: float | None
     conditions: Experiment
+    lower_limit: float = -np.inf
 
 
 def read_requirement(reader: Reader, section: schema.ComplianceSection) -> Requirement:
@@ -46,7 +47,9 @@ def read_requirement(reader: Reader, section: schema.ComplianceSection) -> Requi
         corners = np.hstack([0, *(history.times for history in histories)])
         times = np.union1d(times, corners[(corners > 0) & (corners < times[-1])])
         conditions = conditions.at(times)
-    return Requirement(limit, section.requirement, conditions)
+    requirement = Requirement(limit, section.requirement, conditions)
+    is_along_positions = not reader.instruments.has_time and len(times) > 1
+    return _between_positions(requirement) if is_along_positions else requirement
 
 
 def _times(reader: Reader, section: schema.ComplianceSection) -> np.ndarray:
@@ -62,3 +65,10 @@ def _times(reader: Reader, section: schema.ComplianceSection) -> np.ndarray:
     if len(written) != 1 or not (end := magnitude(written[0], unit)) > 0:
         raise InputError("give one positive `time`, or `peak_until` for the peak up to then")
     return end * (np.ones(1) if section.peak_until is None else _PEAK_TIMES)
+
+
+def _between_positions(requirement: Requirement) -> Requirement:
+    """The hottest place may lie between the stated positions."""
+    stated = requirement.conditions.table.time.to_numpy()
+    places = np.union1d(stated, np.linspace(stated.min(), stated.max(), _PLACES_FOR_A_PEAK))
+    return replace(requirement, conditions=requirement.conditions.at(places))

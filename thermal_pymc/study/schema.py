@@ -148,14 +148,21 @@ class CalibrateSection(Section):
 
 
 class ComplianceSection(Section):
-    limit: Quantity
+    limit: Quantity | None = None
+    lower_limit: Quantity | None = None
     time: Quantity | None = None
+    peak_from: Quantity | None = None
     peak_until: Quantity | None = None
     position: Quantity | None = None
-    depth: Quantity | None = None
-    sensor: str | None = None
+    depth: Quantity | list[Quantity] | None = None
+    sensor: str | list[str] | None = None
     requirement: float | None = Field(default=None, gt=0, lt=1)
     inputs: dict[str, Input] = {}
+
+
+class CorrelationSection(Section):
+    inputs: list[str] = Field(min_length=2, max_length=2)
+    correlation: Uncertain
 
 
 class PredictionSection(Section):
@@ -186,6 +193,7 @@ class StudySection(Section):
     experiments: list[ExperimentSection] = []
     materials: list[MaterialSection] = []
     rivals: list[RivalSection] = []
+    correlations: list[CorrelationSection] = []
     errors: dict[str, Uncertain] = {}
     validation: ValidateSection | None = Field(default=None, alias="validate")
     calibrate: CalibrateSection | None = None

@@ -3,13 +3,11 @@
 import tomllib
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from numbers import Integral
 from os import PathLike
 from pathlib import Path
 from typing import Any, Self
-
-import numpy as np
 
 from thermal_pymc.data.text import read_text
 from thermal_pymc.data.units import is_plain_number, magnitude
@@ -20,6 +18,7 @@ from thermal_pymc.models.interface import ForwardModel
 from thermal_pymc.physics.description import SCALES
 from thermal_pymc.study import model_schema, model_units, schema
 from thermal_pymc.study.asked import questions_of
+from thermal_pymc.study.correlations import Correlation, read_correlations
 from thermal_pymc.study.errors import (
     SURROGATE_TERMS,
     ErrorStatement,
@@ -91,6 +90,7 @@ class Study:
     folder: Path = Path()
     text: str = ""
     materials: Sequence[MaterialTests] = ()
+    correlations: Sequence[Correlation] = ()
     requirement: Requirement | None = None
     # The measured histories that the model itself holds.
     records: Sequence[Record] = ()
@@ -271,8 +271,6 @@ def _read(keys: schema.StudySection, folder: Path) -> dict[str, Any]:
         with at_place(f"materials[{index}]"):
             materials += material_tests(model, tables(section), section, unit)
     requirement = read_requirement(reader, keys.compliance) if keys.compliance else None
-    if requirement and axis == "position" and requirement.conditions.readings.size > 1:
-        requirement = _between_positions(requirement)
     if not experiments and not requirement:
         raise InputError("experiments: is missing; add one, or ask for `compliance` alone")
     if not experiments and (keys.validation or keys.rivals):
@@ -293,6 +291,7 @@ def _read(keys: schema.StudySection, folder: Path) -> dict[str, Any]:
         "model": model,
         "experiments": tuple(experiments),
         "errors": read_errors(keys, conditions, may_have_surrogate),
+        "correlations": read_correlations(keys, conditions),
         "input_units": units,
         "temperature_unit": unit,
         "time_unit": time_unit,
@@ -368,13 +367,6 @@ def _experiments(keys: schema.StudySection, reader: Reader) -> list[Experiment]:
         with at_place("calibrate.hold_out"):
             experiments = with_hold_out(experiments, hold_out, reader.instruments.time_unit)
     return with_named_noises(experiments)
-
-
-def _between_positions(requirement: Requirement) -> Requirement:
-    """The hottest place may lie between the stated positions."""
-    stated = requirement.conditions.table.time.to_numpy()
-    places = np.union1d(stated, np.linspace(stated.min(), stated.max(), _PLACES_FOR_A_PEAK))
-    return replace(requirement, conditions=requirement.conditions.at(places))
 
 
 def _assumed_units(keys: schema.StudySection, reader: Reader) -> list[str]:
