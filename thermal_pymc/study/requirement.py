@@ -14,6 +14,7 @@ from thermal_pymc.study.reader import Reader
 from thermal_pymc.study.simulator import Simulator
 
 _PEAK_TIMES = np.linspace(0, 1, 121)[1:] ** 2
+_PLACES_FOR_A_PEAK = 401
 
 
 @dataclass(frozen=True)

@@ -40,7 +40,6 @@ from thermal_pymc.study.tables import Tables
 from thermal_pymc.study.wall import WallBuilder
 
 MOST_READINGS = 20_000_000
-_PLACES_FOR_A_PEAK = 401
 
 
 @dataclass(frozen=True, init=False, eq=False, repr=False)
