@@ -32,12 +32,15 @@ _USUAL_BATCH, _RUNS_PER_INPUT, _FOR_COMPLIANCE = 36, 12, 24
 
 
 def refined(
-    prepared: PreparedStudy, sample: Callable[[Campaign, int], Result], seed: int
+    prepared: PreparedStudy,
+    sample: Callable[[Campaign, int], Result],
+    seed: int,
+    campaign_of: Callable[[PreparedStudy], Campaign] = calibration_campaign,
 ) -> tuple[Campaign, Result, SurrogateCheck]:
     """`sample` is given each campaign in turn, with the number of refits so far."""
     rng = np.random.default_rng([seed, 4])
     for refits in range(_MOST_REFITS + 1):
-        idata = sample(campaign := calibration_campaign(prepared), refits)
+        idata = sample(campaign := campaign_of(prepared), refits)
         # A surrogate that admits to an error that matters needs no runs to prove it.
         for runs_simulator in (False, True):
             check = checked(campaign, idata, rng, runs_simulator)

@@ -28,11 +28,13 @@ _LEAST_TOLERANCE = 1e-5
 
 
 def refined(
-    prepared: PreparedStudy, sample: Callable[[Campaign, int], Result]
+    prepared: PreparedStudy,
+    sample: Callable[[Campaign, int], Result],
+    campaign_of: Callable[[PreparedStudy], Campaign] = calibration_campaign,
 ) -> tuple[Campaign, Result]:
     """`sample` is given each campaign in turn, with the number of refinements so far."""
     for count in range(_MOST_REFINEMENTS + 1):
-        idata = sample(campaign := calibration_campaign(prepared), count)
+        idata = sample(campaign := campaign_of(prepared), count)
         if count == _MOST_REFINEMENTS or not isinstance(prepared.study.model, Conduction):
             break
         draws = thinned_draws(campaign, idata, DRAWS)
