@@ -15,6 +15,14 @@ from thermal_pymc.study.measurement import Measurement, Size
 from thermal_pymc.study.records import Record
 from thermal_pymc.study.sensor import Sensor
 
+LEFT_OUT = {"sensor": object, "time": float, "observed": float, "line": int, "reason": object}
+EXCURSIONS = {"sensor": object, "start": float, "end": float, "size": float}
+
+
+def no_rows(columns: Mapping[str, type]) -> pd.DataFrame:
+    """An empty table with columns of these types."""
+    return pd.DataFrame({name: np.empty(0, kind) for name, kind in columns.items()})
+
 
 @dataclass(frozen=True)
 class Reading:
@@ -42,6 +50,13 @@ class Experiment:
         Of the histories that were measured, by input.
     entry
         Its place under `[[experiments]]`, which the specimens of one table share.
+    left_out
+        What the table holds and `readings` does not: `sensor`, `time`, `observed`, the `line` of
+        the table, and the `reason`, which is "spike", "excluded" or "code". A code is no
+        temperature, so its `observed` is NaN.
+    excursions
+        Stretches of `readings` that look like a sensor's fault: `sensor`, the times `start` and
+        `end`, and `size`, the step away from the trace in the model's degrees.
     """
 
     name: str
@@ -55,6 +70,8 @@ class Experiment:
     load: Load = field(default=Load(), repr=False)
     records: Mapping[str, Record] = field(default_factory=dict)
     entry: int = 0
+    left_out: pd.DataFrame = field(default_factory=lambda: no_rows(LEFT_OUT), repr=False)
+    excursions: pd.DataFrame = field(default_factory=lambda: no_rows(EXCURSIONS), repr=False)
 
     @property
     def held_out(self) -> np.ndarray:
@@ -91,7 +108,12 @@ class Experiment:
         """The same conditions, to be predicted by every sensor at `times`."""
         sensors = np.repeat(list(self.sensors), len(times))
         rows = pd.DataFrame({"sensor": sensors, "time": np.resize(times, len(sensors))})
-        return replace(self, readings=readings_array(rows.assign(value=np.nan)))
+        return replace(
+            self,
+            readings=readings_array(rows.assign(value=np.nan)),
+            left_out=no_rows(LEFT_OUT),
+            excursions=no_rows(EXCURSIONS),
+        )
 
     @property
     def priors(self) -> dict[str, Prior]:
