@@ -10,6 +10,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from thermal_pymc.networks.binned.parts import Parts
 from thermal_pymc.study.measurement import MeasurementError
@@ -74,8 +75,14 @@ class Trace:
         return np.add.reduceat(self._weights, self._run_starts)
 
     @cached_property
+    def summary(self) -> sparse.csr_array:
+        """Statistics × readings: the linear map from `values` to `observed`."""
+        count = len(self.times)
+        return sparse.csr_array((self._weights, np.arange(count), np.r_[self._bin_starts, count]))
+
+    @cached_property
     def observed(self) -> np.ndarray:
-        return self.binned(self._merged(self.values))
+        return self.summary @ self.values
 
     @cached_property
     def rise(self) -> np.ndarray:
