@@ -32,6 +32,15 @@ def uniform(lower: float, upper: float) -> Prior:
     return Prior("Uniform", (("lower", lower), ("upper", upper)))
 
 
+def log_about(size: float) -> Prior:
+    """Of the logarithm of a size that is as likely to be under `size` as over it.
+
+    Half of it lies within a factor of 2.4. Its tails are so heavy that a few readings can take the
+    size a thousand times further.
+    """
+    return Prior("StudentT", (("nu", 4.0), ("mu", float(np.log(size))), ("sigma", 1.2)))
+
+
 class Term(NamedTuple):
     """A key under `[errors]`: what it is, the prior that is assumed, and what it may be."""
 
@@ -71,6 +80,10 @@ TERMS = {
     "latent": Term("the diagonal likelihood's error, as a share", log_normal(0.03, 2), _POSITIVE),
     "scale": Term("factor on the given covariance's sd", log_normal(1, 0.5), _POSITIVE),
 }
+# The verdict learns the logarithms of these sizes, under priors of its own that no study can state:
+# one that ruled out a large error would settle the question beforehand.
+_LOGGED = {f"log_{key}": f"log of {TERMS[key].meaning}" for key in ("discrepancy", "ripple")}
+_MOST_LOG_SHARE = 4.0  # an error of 50 rises is as bad as any larger one, which might overflow
 SURROGATE_TERMS = {"surrogate", "truncation", "surrogate_common"}
 
 
@@ -107,19 +120,22 @@ class ErrorModel:
         return {name: term for name, term in self.terms.items() if isinstance(term, Prior)}
 
     def has(self, key: str) -> bool:
-        return f"error_{key}" in self.terms
+        return f"error_{key}" in self.terms or f"error_log_{key}" in self.terms
 
     def value(self, key: str, values: Mapping[str, Any], absent: float = 0.0) -> Any:
         """A term at `values`, which hold numbers or graphs for those that have priors."""
+        if (logged := f"error_log_{key}") in self.terms:
+            return np.e ** values[logged].clip(-np.inf, _MOST_LOG_SHARE)
         term = self.terms.get(name := f"error_{key}", absent)
         return values[name] if isinstance(term, Prior) else np.asarray(term)
 
     def described(self) -> list[dict[str, Any]]:
         """A row for each term: its variable, what it is, its prior and whether that is assumed."""
+        meanings = {key: term.meaning for key, term in TERMS.items()} | _LOGGED
         return [
             {
                 "term": name,
-                "meaning": TERMS[key].meaning if (key := name[6:]) in TERMS else "a sensor's noise",
+                "meaning": meanings.get(name.removeprefix("error_"), "a sensor's noise"),
                 "prior": _in_words(term),
                 "assumed": name in self.assumed,
             }
@@ -156,6 +172,14 @@ class ErrorStatement:
         keys = ["noise_share", "noise_time"] + ["joint_time"] * bool(discrepancy)
         model = self._model("latent", "binned", keys + ["surrogate"] * has_surrogate)
         return replace(model, stated_discrepancy=discrepancy)
+
+    def for_adequacy(self, has_surrogate: bool, share: float) -> ErrorModel:
+        """With a discrepancy of unknown size, which is about that `share` of the rise."""
+        # A ripple is a share of the peak rise, and so counts for more in a trace's RMS.
+        sizes = {"log_discrepancy": log_about(0.8 * share), "log_ripple": log_about(0.3 * share)}
+        keys = ["noise_share", "noise_time", *sizes, "discrepancy_time", "ripple_time"]
+        statement = replace(self, defaults={**self.defaults, **sizes})
+        return statement._model("latent", "binned", keys + ["surrogate"] * has_surrogate)
 
     def refuse_unused(self, used: Collection[str]) -> None:
         """Every key under `[errors]` must be one of the terms in `used`."""
@@ -223,6 +247,8 @@ def read_errors(
     used = {*statement.for_calibration(may_have_surrogate).terms}
     if keys.rivals or keys.validation or "joint_time" in keys.errors:
         used |= {*statement.for_verdict(may_have_surrogate, Size(1.0)).terms}
+    if keys.validation and keys.validation.joint:
+        used |= {*statement.for_adequacy(may_have_surrogate, 1.0).terms}
     statement.refuse_unused(used)
     return statement
 

@@ -1,7 +1,6 @@
-"""Is the model's error small enough?"""
+"""Is the model's error within the size that matters?"""
 
-from thermal_pymc.questions.inquiry import Inquiry
+from thermal_pymc.questions.adequacy.assess import adequacy_of, objection_to_model, stated_adequacy
+from thermal_pymc.questions.adequacy.result import Adequacy
 
-
-def objection_to_model(inquiry: Inquiry) -> str | None:
-    return None
+__all__ = ["Adequacy", "adequacy_of", "objection_to_model", "stated_adequacy"]

@@ -23,12 +23,17 @@ _MOST_POINTWISE = 4_000_000  # values in each group
 
 
 def sample_campaign(
-    campaign: Campaign, method: str | None, options: dict[str, Any], resumable: Path | None
+    campaign: Campaign,
+    method: str | None,
+    options: dict[str, Any],
+    resumable: Path | None,
+    tries_nested: bool = False,
 ) -> Result:
     """By default `nested` where the model is costly or specimens differ, and IISGA otherwise.
 
-    IISGA also takes over if `nested` does not converge, or finds a mode or ridge that it cannot
-    draw from. IISGA keeps its progress in `resumable`.
+    With `tries_nested` the default is `nested` for any model. IISGA takes over if `nested` does not
+    converge, or finds a mode or ridge that it cannot draw from. IISGA keeps its progress in
+    `resumable`.
     """
     unusual = options.keys() - _OF_EVERY_SAMPLER
     if method == "nested" and unusual - {"checkpoint"}:
@@ -38,7 +43,8 @@ def sample_campaign(
     has_several = bool(campaign.specimens) and len(campaign.study.experiments) > 1
     # `nested` checks its draws by least squares on binned residuals, which a dense field lacks.
     can_check = isinstance(campaign.covariance, Binned)
-    suits_nested = can_check and (has_several or not (is_quick or campaign.specimens))
+    suits_nested = has_several or not (is_quick or campaign.specimens)
+    suits_nested = can_check and (suits_nested or tries_nested)
     population = 256 if is_quick else 128
     if method == "nested" or (method is None and suits_nested and not unusual):
         size = len(campaign.shared) + sum(map(len, campaign.specimens.values()))

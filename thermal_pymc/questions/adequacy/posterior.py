@@ -1,0 +1,79 @@
+"""The inputs, the populations and a discrepancy of unknown size, learnt from all the readings."""
+
+import warnings
+from functools import partial
+
+import numpy as np
+
+from thermal_pymc.errors import ConvergenceWarning, InputError
+from thermal_pymc.inference.results.stack import Result
+from thermal_pymc.networks.binned.trace import range_of
+from thermal_pymc.networks.campaign import Campaign
+from thermal_pymc.questions.calibration import refinement, solver_check
+from thermal_pymc.questions.calibration.calibrate import calibration_of
+from thermal_pymc.questions.calibration.result import Calibration
+from thermal_pymc.questions.calibration.sampling import sample_campaign
+from thermal_pymc.questions.inquiry import Inquiry
+from thermal_pymc.study.measurement import Size
+from thermal_pymc.study.prepared import PreparedStudy
+
+_LONGEST_GAP = 0.05  # of a trace, which is the most that one of many readings can stand for
+
+
+def posterior_about(inquiry: Inquiry, size: Size) -> Calibration:
+    """With a prior that is centred on `size`, and a mesh or surrogate that has been checked."""
+    prepared = inquiry.prepared
+    prepared.study.require_noise_for(["joint"])
+    campaign_of = partial(_campaign, share=_as_share(prepared, size))
+    options = {"draws": None, "chains": 4, "random_seed": inquiry.seed}
+    options |= {"progressbar": False, "predictive": False}
+
+    def sample(campaign: Campaign, refits: int) -> Result:
+        return sample_campaign(campaign, None, options, None, tries_nested=True)
+
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", ConvergenceWarning)  # the result says whether it converged
+        if not prepared.surrogates:
+            return Calibration(*solver_check.refined(prepared, sample, campaign_of=campaign_of))
+        if "calibration" not in prepared.study.questions:
+            return Calibration(*refinement.refined(prepared, sample, inquiry.seed, campaign_of))
+        # The calibration has the simulator's runs to spend, and spends them in the same place.
+        campaign = campaign_of(inquiry.once(calibration_of).campaign.prepared)
+        idata, rng = sample(campaign, 0), np.random.default_rng([inquiry.seed, 6])
+        check = refinement.checked(campaign, idata, rng, runs_simulator=False)
+        return Calibration(campaign, idata, check)
+
+
+def time_weights(times: np.ndarray) -> np.ndarray:
+    """Each reading's share of the trace, so that an RMS is over time however it was logged."""
+    if len(times) < 2 or not np.ptp(times):
+        return np.full(len(times), 1 / len(times))
+    spans = np.abs(np.gradient(times))
+    longest = spans.sum() * max(_LONGEST_GAP, 3 / len(times))
+    spans = spans.clip(1e-9 * spans.mean(), longest)
+    return spans / spans.sum()
+
+
+def rms_rise(times: np.ndarray, values: np.ndarray, baseline: float | None) -> float:
+    """What a relative error is a share of. Along a position it is the readings' range."""
+    rises = range_of(values) if baseline is None else values - baseline
+    return float(np.sqrt(np.sum(time_weights(times) * rises**2)))
+
+
+def _campaign(prepared: PreparedStudy, share: float) -> Campaign:
+    return Campaign(prepared, prepared.study.errors.for_adequacy(bool(prepared.surrogates), share))
+
+
+def _as_share(prepared: PreparedStudy, size: Size) -> float:
+    """Of the largest RMS rise, since a discrepancy grows with the rise."""
+    rises = [
+        rms_rise(rows.time.to_numpy(), rows.observed.to_numpy(), prepared.baseline(each, name))
+        for each in prepared.study.experiments
+        for name in each.traces
+        if len(rows := prepared.rows(each, name))
+    ]
+    if not any(rises):
+        raise InputError(
+            "there is nothing to validate against; add `experiments` with readings after the start"
+        )
+    return size.amount if size.relative else size.amount / max(rises)

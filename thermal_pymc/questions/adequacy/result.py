@@ -1,0 +1,76 @@
+"""The model's error, and the verdict on its size."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from thermal_pymc.questions.calibration.result import Calibration
+from thermal_pymc.study.measurement import Size
+
+SURE = 0.95
+
+
+class ErrorSize(NamedTuple):
+    """An RMS error and its central 90 % interval: in degrees, or as a share of the rise.
+
+    It can be read by attribute or by name, as `error.mean` or `error["mean"]`.
+    """
+
+    mean: float
+    lower_90: float
+    upper_90: float
+
+    @classmethod
+    def of(cls, draws: np.ndarray, weights: np.ndarray | None = None) -> "ErrorSize":
+        ends = np.quantile(draws, [0.05, 0.95], weights=weights, method="inverted_cdf")
+        return cls(float(np.average(draws, weights=weights)), *ends.tolist())
+
+    def __getitem__(self, key):  # type: ignore[no-untyped-def]
+        return getattr(self, key) if isinstance(key, str) else tuple.__getitem__(self, key)
+
+
+@dataclass(frozen=True, repr=False)
+class Adequacy:
+    """`draws` of the worst trace's error, with `weights`, are in the terms of `discrepancy`.
+
+    `sensors` and `traces` have the error of each, in those terms and in degrees.
+    """
+
+    discrepancy: Size
+    draws: np.ndarray
+    weights: np.ndarray
+    probability_mcse: float
+    sensors: pd.DataFrame
+    traces: pd.DataFrame
+    posterior: Calibration
+
+    @property
+    def probability(self) -> float:
+        """That the model's error is within `discrepancy`."""
+        return float(np.average(self.draws <= self.discrepancy.amount, weights=self.weights))
+
+    @property
+    def error(self) -> ErrorSize:
+        return ErrorSize.of(self.draws, self.weights)
+
+    @property
+    def converged(self) -> bool:
+        return self.posterior.converged
+
+    @property
+    def failure(self) -> str | None:
+        """Why there is no verdict."""
+        if self.converged:
+            return None
+        return self.posterior.failure or "its sampling has not converged"
+
+    @property
+    def verdict(self) -> str | None:
+        """'supported', 'rejected' or 'inconclusive'; None if the run has not converged."""
+        if not self.converged:
+            return None
+        if self.probability >= SURE:
+            return "supported"
+        return "rejected" if self.probability <= 1 - SURE else "inconclusive"
