@@ -1,34 +1,15 @@
-"""The joint verdict and the compliance interval over simulated campaigns, and their cost."""
+"""The compliance interval over simulated campaigns, and the cost of the joint verdict."""
 
 import sys
 import time
 import warnings
-from collections import Counter
 
 import numpy as np
 from scipy import stats
 
 import thermal_pymc as tp
-from tests.campaigns import REGULATORY, campaign, experiments, fine_wall
+from tests.campaigns import REGULATORY, campaign, experiments
 from tests.quadrature import rise_per_flux
-
-
-def verdicts():
-    cases = {
-        "the slab itself": (50, {}),
-        "k(T)": (50, {"wall": fine_wall()}),
-        "the slab, noise correlated over 100 s": (20, {"noise_time": 100}),
-        "the same, read ten times as densely": (20, {"noise_time": 100, "readings": 100}),
-    }
-    for name, (count, options) in cases.items():
-        studies = (campaign(experiments(np.random.default_rng(i), **options)) for i in range(count))
-        results = [tp.joint_factor(study, random_seed=i) for i, study in enumerate(studies)]
-        logs = [result.log10 for result in results]
-        print(
-            f"{name}: favoured in {np.sum(np.array(logs) > 0)} of {count}, log10 B from "
-            f"{min(logs):.1f} to {max(logs):.1f}; {dict(Counter(r.verdict for r in results))}",
-            flush=True,
-        )
 
 
 def true_probability(k, rho_c):
@@ -66,5 +47,5 @@ def scaling():
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    for name in sys.argv[1:] or ("verdicts", "coverage", "scaling"):
+    for name in sys.argv[1:] or ("coverage", "scaling"):
         globals()[name]()
