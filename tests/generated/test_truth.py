@@ -4,10 +4,14 @@ from itertools import pairwise
 
 import numpy as np
 import pytest
-from scipy import sparse
+from scipy import sparse, stats
 from scipy.integrate import solve_ivp
 
+from tests.generated.campaigns import draw_campaign
+from tests.generated.design import Extremes
+from tests.generated.rays import probability_over_zero, ray_scores
 from tests.generated.slab import Flux, rise
+from tests.generated.tails import draw_tail
 
 K, RHO_C, THICKNESS = 0.5, 1e6, 0.01
 
@@ -43,3 +47,42 @@ def test_the_exact_rise_matches_finite_differences():
     for place in (0, 0.1, 0.5, 1):
         exact = rise(flux, K, RHO_C, THICKNESS, place * THICKNESS, times)
         assert exact == pytest.approx(nodes[round(400 * place)], abs=1e-4 * nodes.max())
+
+
+@pytest.mark.parametrize("dimensions", [1, 2, 3])
+@pytest.mark.parametrize("score", [-1.0, 1.3, 3.7, 5.8])
+def test_rays_give_the_chance_that_any_of_several_scores_passes(dimensions, score):
+    excess = np.exp(0.2 * ray_scores(dimensions)).max(-1) - np.exp(0.2 * score)
+    expected = -np.expm1(dimensions * stats.norm.logcdf(score))
+    assert probability_over_zero(excess, dimensions) == pytest.approx(expected, rel=0.01, abs=0)
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_tabulated_extremes_match_a_direct_solve_on_a_finer_grid(seed):
+    campaign = draw_campaign(seed)
+    design, nominal = campaign.design, campaign.population.median
+    specimen = nominal * [0.83, 1.21]
+    times = np.union1d(design.times, np.linspace(design.start, design.end, 5000))
+    rises = [rise(design.flux, *specimen, design.thickness, x, times) for x in design.depths]
+    expected = pytest.approx((np.min(rises), np.max(rises)), abs=1e-4 * np.max(rises))
+    assert Extremes(design, nominal)(specimen) == expected
+
+
+@pytest.mark.parametrize("seed", [0, 8, 16])  # a chance of 0.1, with one, three and two modes
+def test_a_tail_matches_monte_carlo_on_the_keys_that_the_study_states(seed):
+    case, rng, count = draw_tail(seed), np.random.default_rng(seed), 40_000
+    inputs, asked = case.keys["inputs"], case.keys["compliance"]
+    history, end = asked["inputs"]["q"], asked["peak_until"]
+    times = np.unique(np.r_[np.add.outer(history["times"], np.arange(0, 2, 0.1)).ravel(), end])
+    opens = asked.get("peak_from", 0)
+    times, traces = np.r_[opens, times[(times > opens) & (times <= end)]], inputs["initial"]
+    wall = inputs["k"], inputs["rho_c"], inputs["thickness"], asked["depth"]
+    for name in sorted(set(history["values"]) - {0}):
+        unit = Flux.through(
+            [*zip(history["times"], [v == name for v in history["values"]], strict=True)]
+        )
+        heights = rng.normal(inputs[name]["mu"], inputs[name]["sigma"], count)
+        heights = np.exp(heights) if inputs[name]["dist"] == "LogNormal" else heights
+        traces = traces + np.outer(heights, rise(unit, *wall, times))
+    fails = (traces > asked["limit"]) | (traces < asked.get("lower_limit", -np.inf))
+    assert fails.any(1).mean() == pytest.approx(case.probability, rel=0.06)  # four errors
