@@ -17,6 +17,10 @@ from thermal_pymc.study.experiment import Experiment
 from thermal_pymc.study.sensor import shown
 from thermal_pymc.tensors.ops import KernelOp
 
+_MOST_EXTRA_POINTS = (
+    1.5  # as a factor, that a member reads so as to share its times with the others
+)
+
 
 @dataclass(frozen=True)
 class Member:
@@ -36,7 +40,7 @@ class Member:
         experiment = self.experiment
         sensors = (experiment.sensors[name] for name in self.traces)
         instruments = tuple((s.depth_input, s.lag, s.gain_input, s.start) for s in sensors)
-        shapes = tuple((name, trace.shape) for name, trace in self.traces.items())
+        shapes = tuple((name, trace.bins) for name, trace in self.traces.items())
         inputs = tuple(experiment.inputs), tuple(experiment.priors), tuple(experiment.measured)
         return tuple(self.own.items()), shapes, instruments, inputs, experiment.load
 
@@ -54,7 +58,9 @@ class Precisions(NamedTuple):
 
 
 class Block:
-    """A member's *series* are its traces' bins, then each measured input, each padded to `width`.
+    """A member's *series* are its traces' statistics, then each measured input.
+
+    `lengths` is members × series, and each series is padded to `width`.
 
     Every method takes `values`: each input with a prior and each error term, as numbers or graphs
     whose last axis, if they have any, broadcasts over the members.
@@ -65,10 +71,12 @@ class Block:
         first = members[0]
         self.own, self.indices = first.own, [member.index for member in members]
         self.priors, self._measured = list(first.experiment.priors), list(first.experiment.measured)
-        self.lengths = [trace.shape[0] for trace in first.traces.values()] + [1] * len(
-            self._measured
-        )
-        self.series, self.width = len(self.lengths), max(self.lengths, default=1)
+        lengths = [
+            [len(trace.observed) for trace in member.traces.values()] + [1] * len(self._measured)
+            for member in members
+        ]
+        self.lengths = np.array(lengths, np.int64)
+        self.series, self.width = self.lengths.shape[1], int(self.lengths.max(initial=1))
         self._known = {
             name: _squeezed([member.experiment.inputs[name] for member in members])
             for name in first.experiment.inputs
@@ -99,8 +107,10 @@ class Block:
             sensor = first.experiment.sensors[name]
             probe = sensor.probe(self.model, inputs, times)._replace(origin=origins)
             probes.append(probe if sensor.depth_input else probe._replace(place=depths))
-        point_weights, summing = self._binning
-        return total + (shown(self.model, inputs, probes, library) * point_weights) @ summing
+        at_points = shown(self.model, inputs, probes, library)
+        if self._binning.ndim == 2:
+            return total + at_points @ self._binning
+        return total + (at_points[..., None, :] @ self._binning)[..., 0, :]
 
     def weights(self, values: Mapping[str, Any], library: Any, factor: float = 1.0) -> Any:
         """(..., members, series, parts), of each part of each series' covariance."""
@@ -128,12 +138,12 @@ class Block:
         weights = pt.as_tensor(self.weights(values, pt))
         residuals = self.observed - self.outputs(values, pt)
         row = pt.concatenate([weights.ravel(), residuals.ravel()])
-        of_bins = KernelOp(mixed_normal, 1)(row, self._parts, self._all_lengths)[0].sum()
+        of_bins = KernelOp(mixed_normal, 1)(row, self._parts, self.lengths.ravel())[0].sum()
         return of_bins + self._scatter_log_density(weights, pt).sum() if self._noises else of_bins
 
     def precisions(self, weights: np.ndarray) -> Precisions:
         rows = weights.reshape(-1, len(self._parts), self.terms.count)
-        matrices, logs = mixed_precisions(rows, self._parts, self._all_lengths, self.width)
+        matrices, logs = mixed_precisions(rows, self._parts, self.lengths.ravel(), self.width)
         normalisers = logs.reshape(weights.shape[:-1]).sum(-1)
         if self._noises:
             normalisers += self._scatter_log_density(weights, np)
@@ -204,7 +214,7 @@ class Block:
         """Each sensor's points, depth and origin, with an axis of members where those differ."""
         return {
             name: (
-                _squeezed([member.traces[name].points for member in self.members]),
+                _squeezed(list(self._points[name])),
                 _squeezed([member.experiment.sensors[name].depth for member in self.members]),
                 _squeezed([member.traces[name].error.origin for member in self.members]),
             )
@@ -212,21 +222,35 @@ class Block:
         }
 
     @cached_property
-    def _binning(self) -> tuple[np.ndarray, np.ndarray]:
-        """Members × points of each one's share of its bin, and the matrix that sums them."""
-        shapes = [trace.shape for trace in self.members[0].traces.values()]
-        slots = [
-            series * self.width + np.arange(bins).repeat(points)
-            for series, (bins, points) in enumerate(shapes)
-        ]
-        shares = [
-            np.concatenate([t.point_weights for t in m.traces.values()]) for m in self.members
-        ]
-        return np.array(shares), np.eye(self.series * self.width)[np.concatenate(slots)]
+    def _points(self) -> dict[str, np.ndarray]:
+        """For each sensor, members × the times at which the model is read.
+
+        Members whose points are much the same all take all of them, so that one solve can serve
+        replicates. Otherwise each has its own, padded with its last.
+        """
+        found = {}
+        for name in self.members[0].traces:
+            each = [member.traces[name].points for member in self.members]
+            most, union = max(map(len, each)), np.unique(np.concatenate(each))
+            if len(union) <= _MOST_EXTRA_POINTS * most:
+                found[name] = np.tile(union, (len(each), 1))
+            else:
+                found[name] = np.array([np.pad(own, (0, most - len(own)), "edge") for own in each])
+        return found
 
     @cached_property
-    def _all_lengths(self) -> np.ndarray:
-        return np.tile(self.lengths, len(self.members)).astype(np.int64)
+    def _binning(self) -> np.ndarray:
+        """All sensors' points × (series × width), after an axis of members if theirs differ."""
+        matrices = []
+        for series, (name, points) in enumerate(self._points.items()):
+            matrix = np.zeros((*points.shape, self.series * self.width))
+            for own, times, member in zip(matrix, points, self.members, strict=True):
+                trace, first = member.traces[name], series * self.width
+                weights = trace.reduction.quadrature.weights.T  # its points × its statistics
+                columns = own[:, first : first + weights.shape[1]]
+                np.add.at(columns, np.searchsorted(times, trace.points), weights)
+            matrices.append(matrix)
+        return _squeezed(list(np.concatenate(matrices, axis=1)))
 
     @cached_property
     def _parts(self) -> np.ndarray:
@@ -235,7 +259,7 @@ class Block:
         parts = np.zeros((len(self.members), self.series, count, self.width**2))
         for own, member in zip(parts, self.members, strict=True):
             for row, trace in zip(own, member.traces.values(), strict=False):
-                row[:, : trace.shape[0] ** 2] = trace.parts.reshape(count, -1)
+                row[:, : len(trace.observed) ** 2] = trace.parts.reshape(count, -1)
             # A measured input's whole variance stands where a bias does, whose weight is one.
             variances = [m.error.sd(m.value) ** 2 for m in member.experiment.measured.values()]
             own[len(member.traces) :, :, 0] = np.outer(variances, self.terms.mask("bias"))

@@ -9,6 +9,8 @@ import pandas as pd
 
 from thermal_pymc.networks.binned.block import Block, Member
 from thermal_pymc.networks.binned.parts import Parts
+from thermal_pymc.networks.binned.reducer import Reducer
+from thermal_pymc.networks.binned.reduction import Reduction
 from thermal_pymc.networks.binned.trace import Trace, range_of
 from thermal_pymc.networks.covariance import (
     Covariance,
@@ -20,12 +22,32 @@ from thermal_pymc.networks.covariance import (
     left_out_log_density,
     surrogate_variance,
 )
-from thermal_pymc.study.experiment import Experiment
 
 _DRAWS_AT_ONCE = 128
 
 
+# An experiment's position in the study, and a sensor's name.
+TraceKey = tuple[int, str]
+
+
 class Binned(Covariance):
+    _reductions: Mapping[TraceKey, Reduction] = {}
+
+    def with_reductions(self, reductions: Mapping[TraceKey, Reduction]) -> "Binned":
+        """The same, with these in place of the present statistics and points of those traces."""
+        other = Binned(self.prepared, self.errors, self.unknowns, self.fitted)
+        other._reductions = {**self._reductions, **reductions}
+        return other
+
+    def reducer(self, index: int, name: str) -> Reducer:
+        """Of that sensor in the experiment at that position."""
+        experiment, rows = self.fitted[index].experiment, self.fitted[index].rows[name]
+        times, values = rows.time.to_numpy(), rows.observed.to_numpy()
+        noise = self.noise_sd(experiment, name, {}, times, values)
+        if (unknown := experiment.sensors[name].noise) and unknown.prior:
+            noise = noise + unknown.prior.at_scores(np.zeros(1))
+        return Reducer(self.prepared, experiment, name, times, values, noise)
+
     @cached_property
     def terms(self) -> Parts:
         return Parts(self.errors)
@@ -50,7 +72,7 @@ class Binned(Covariance):
 
     @property
     def pointwise_size(self) -> int:
-        return sum(trace.shape[0] for member in self.members for trace in member.traces.values())
+        return sum(trace.bins for member in self.members for trace in member.traces.values())
 
     def pointwise(self, draws: Draws, rng: np.random.Generator) -> Pointwise:
         count, found = len(next(iter(draws.values()))), {}
@@ -67,7 +89,8 @@ class Binned(Covariance):
             pd.DataFrame({"experiment": member.experiment.name, "sensor": name} | columns)
             for member in self.members
             for name, trace in member.traces.items()
-            for columns in [{"time": trace.binned(trace.points), "observed": trace.observed}]
+            for means in [trace.summary[: trace.bins]]
+            for columns in [{"time": means @ trace.times, "observed": means @ trace.values}]
         ]
         values = np.concatenate([found[index] for index in sorted(found)], axis=-1)
         return Pointwise(pd.concat(labels, ignore_index=True), *values)
@@ -88,30 +111,27 @@ class Binned(Covariance):
     def whitened(
         self, index: int, sensor: str, terms: Mapping[str, Any], at_points: np.ndarray
     ) -> np.ndarray:
+        trace = self.members[index].traces[sensor]
+        return trace.binned(at_points) @ self.whitening(index, sensor, terms).T
+
+    def whitening(self, index: int, sensor: str, terms: Mapping[str, Any]) -> np.ndarray:
+        """L⁻¹, where L Lᵀ is the covariance of a trace's statistics but for a surrogate's error."""
         member = self.members[index]
         values = {name: np.asarray(value) for name, value in {**member.typical, **terms}.items()}
         weights = self._weights(member, sensor, values) * (1 - self.terms.mask("surrogate"))
-        trace = member.traces[sensor]
-        factor = np.linalg.cholesky(np.tensordot(weights, trace.parts, 1))
-        return trace.binned(at_points) @ np.linalg.inv(factor).T
+        covariance = np.tensordot(weights, member.traces[sensor].parts, 1)
+        return np.linalg.inv(np.linalg.cholesky(covariance))
 
     def _member(self, fitted: Fitted) -> Member:
         experiment = fitted.experiment
         centres = {name: np.mean(ends) for name, ends in self.prepared.bounds.items()}
         typical = {name: centres.get(name, value) for name, value in experiment.nominal.items()}
-        traces = {
-            name: self._trace(experiment, name, rows, typical) for name, rows in fitted.rows.items()
-        }
+        traces = {name: self._trace(fitted.index, name, typical) for name in fitted.rows}
         return Member(fitted.index, experiment, self.unknowns.own(experiment), traces, typical)
 
-    def _trace(
-        self, experiment: Experiment, name: str, rows: pd.DataFrame, typical: Mapping[str, float]
-    ) -> Trace:
+    def _trace(self, index: int, name: str, typical: Mapping[str, float]) -> Trace:
+        reducer, experiment = self.reducer(index, name), self.fitted[index].experiment
         sensor, model = experiment.sensors[name], self.prepared.model_of(experiment)
-        times, values = rows.time.to_numpy(), rows.observed.to_numpy()
-        noise = self.noise_sd(experiment, name, {}, times, values)
-        if sensor.noise and sensor.noise.prior:
-            noise = noise + sensor.noise.prior.at_scores(np.zeros(1))
 
         def surrogate_errors(points: np.ndarray) -> np.ndarray:
             # One surrogate errs alike in all the traces that it serves, and they are taken as
@@ -124,13 +144,14 @@ class Binned(Covariance):
         return Trace(
             self.terms,
             self.stated_error(experiment, name),
-            times,
-            values,
-            noise,
+            reducer.times,
+            reducer.values,
+            reducer.noise,
             partial(self.prepared.nominal, experiment, name),
             self.prepared.baseline(experiment, name),
             sensor.has_offset(self.errors.likelihood),
             surrogate_errors if experiment.load in self.prepared.surrogates else None,
+            self._reductions.get((index, name)) or reducer.usual(),
         )
 
     def _with_own(self, block: Block, variables: Mapping[str, Any]) -> dict[str, Any]:
@@ -158,13 +179,14 @@ class Binned(Covariance):
         weights = block.weights(values, np) + batch  # draws × members × series × parts
         precisions = block.precisions(weights).matrices
         residuals, parts = block.observed.reshape(shape) - outputs, []
-        for series, name in enumerate(block.members[0].traces):
-            bins = block.lengths[series]
-            precision = precisions[:, :, series, :bins, :bins]
-            pull = (precision @ residuals[:, :, series, :bins, None])[..., 0]
-            logs = left_out_log_density(pull, np.diagonal(precision, axis1=-2, axis2=-1))
+        # A contrast is no reading to plot or to leave out, so it only counts among "the others".
+        for series, (name, first) in enumerate(block.members[0].traces.items()):
+            bins, precision = first.bins, precisions[:, :, series]
+            pull = (precision[..., :bins, :] @ residuals[:, :, series, :, None])[..., 0]
+            diagonal = np.diagonal(precision, axis1=-2, axis2=-1)[..., :bins]
+            logs = left_out_log_density(pull, diagonal)
             errors = [
-                member.traces[name].random_errors(weights[:, row, series], rng)
+                member.traces[name].random_errors(weights[:, row, series], rng)[:, :bins]
                 for row, member in enumerate(block.members)
             ]
             parts.append([logs, outputs[:, :, series, :bins] + np.stack(errors, axis=1)])
@@ -204,7 +226,7 @@ class Binned(Covariance):
             precisions = np.linalg.inv(np.tensordot(own_weights + batch, trace.parts, 1))
             smooth, level = scales[..., None] * trace.against(times), np.outer(bias, trace.bias)
             for draw, precision in enumerate(precisions):
-                cross = level + offsets[draw] + np.tensordot(sizes[draw], smooth, 1)
+                cross = level + offsets[draw] * trace.level + np.tensordot(sizes[draw], smooth, 1)
                 gain = cross @ precision
                 mean[draw] = gain @ residuals[draw]
                 variance[draw] -= np.einsum("ij,ij->i", gain, cross)

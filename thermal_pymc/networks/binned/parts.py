@@ -79,7 +79,7 @@ class Parts:
 
     @property
     def of_discrepancy(self) -> np.ndarray:
-        """Parts × discrepancies: it picks the weights that go with `scales` and `correlations`."""
+        """Parts × discrepancies: it picks the weights that go with `scales`."""
         return np.vstack([self.slots["smooth"], self.slots["ripple"]]).T
 
     def scales(self, rise: np.ndarray, peak: float) -> np.ndarray:
@@ -93,11 +93,8 @@ class Parts:
         smooth = np.tile(grown, (len(self.smooth_times), 1))
         return np.vstack([smooth, np.tile(np.maximum(peak, grown), (len(self.ripple_times), 1))])
 
-    def correlations(self, lags: np.ndarray) -> np.ndarray:
-        """Discrepancies × the shape of `lags`, which is a matrix of shares of a trace.
-
-        A smooth one is Matérn 5/2, and a ripple exponential.
-        """
-        r = 5**0.5 * np.abs(lags) / self.smooth_times[:, None, None]
-        rough = np.exp(-np.abs(lags) / self.ripple_times[:, None, None])
-        return np.concatenate([(1 + r + r**2 / 3) * np.exp(-r), rough])
+    @property
+    def discrepancies(self) -> list[tuple[float, bool]]:
+        """Each one's correlation time, and whether it is smooth (Matérn 5/2) or exponential."""
+        smooth = [(float(time), True) for time in self.smooth_times]
+        return smooth + [(float(time), False) for time in self.ripple_times]

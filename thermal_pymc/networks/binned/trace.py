@@ -1,7 +1,7 @@
-"""One sensor's fitted readings, averaged into bins, and the parts of those bins' covariance.
+"""One sensor's fitted readings, their statistics, and the parts of those statistics' covariance.
 
-Runs of neighbouring readings are merged into *points*, where the model is evaluated, and equally
-many points make each *bin*. That makes the cost linear in the readings.
+`reduction.py` says what the statistics are. Each part is exactly that of the readings, carried
+through the same linear map, at a cost that is linear in the readings.
 """
 
 from collections.abc import Callable
@@ -13,10 +13,14 @@ import numpy as np
 from scipy import sparse
 
 from thermal_pymc.networks.binned.parts import Parts
+from thermal_pymc.networks.binned.processes import covariance_with_sums
+from thermal_pymc.networks.binned.reduction import (
+    Reduction,
+    exact_reduction,
+    off_parabola,
+    statistics_of,
+)
 from thermal_pymc.study.measurement import MeasurementError
-
-_MOST_UNBINNED, _BINS, _MOST_POINTS = 40, 32, 6
-_GROUP, _DEGREE = 6, 2  # the scatter is about a parabola through each six readings
 
 
 class Scatter(NamedTuple):
@@ -47,6 +51,8 @@ class Trace:
         Whether it has an offset of unknown size.
     surrogate_errors
         Gives rows at any times whose outer products sum to the model's own error's covariance.
+    chosen
+        Its statistics and points. By default, bins alone and every reading.
     """
 
     terms: Parts
@@ -58,78 +64,89 @@ class Trace:
     baseline: float | None = 0.0
     has_offset: bool = False
     surrogate_errors: Callable[[np.ndarray], np.ndarray] | None = None
+    chosen: Reduction | None = None
+
+    @cached_property
+    def reduction(self) -> Reduction:
+        if self.chosen:
+            return self.chosen
+        return exact_reduction(statistics_of(self.times, self.noise, self.error.is_per_reading))
 
     @property
-    def shape(self) -> tuple[int, int]:
-        """Bins, and points in each."""
-        count = len(self.times)
-        return (count, 1) if count <= _MOST_UNBINNED else (_BINS, min(count // _BINS, _MOST_POINTS))
-
-    @cached_property
-    def points(self) -> np.ndarray:
-        return self._merged(self.times)
-
-    @cached_property
-    def point_weights(self) -> np.ndarray:
-        """Each point's share of its bin."""
-        return np.add.reduceat(self._weights, self._run_starts)
-
-    @cached_property
     def summary(self) -> sparse.csr_array:
         """Statistics × readings: the linear map from `values` to `observed`."""
-        count = len(self.times)
-        return sparse.csr_array((self._weights, np.arange(count), np.r_[self._bin_starts, count]))
+        return self.reduction.statistics.summary
+
+    @property
+    def bins(self) -> int:
+        """How many statistics are means of bins. They come first, and the rest are contrasts."""
+        return len(self.reduction.statistics.starts)
 
     @cached_property
     def observed(self) -> np.ndarray:
         return self.summary @ self.values
 
     @cached_property
-    def rise(self) -> np.ndarray:
-        """The nominal rise at each point, scaled to the size of the one that was read.
+    def points(self) -> np.ndarray:
+        """The times at which the model is read."""
+        return self.times[self.reduction.quadrature.picks]
+
+    def binned(self, at_points: np.ndarray) -> np.ndarray:
+        """(..., statistics) of a trace of the model, from (..., points)."""
+        return at_points @ self.reduction.quadrature.weights.T
+
+    @cached_property
+    def rise_at_readings(self) -> np.ndarray:
+        """The nominal rise, scaled to the size of the one that was read. Each bin counts alike.
 
         A discrepancy in proportion to the readings themselves could cancel their own noise.
         """
         if self.baseline is None:
-            return range_of(self.values) + 0 * self.points
-        shape = self.nominal(self.points) - self.baseline
+            return range_of(self.values) + 0 * self.times
+        shape = self.nominal(self.times) - self.baseline
         if not (np.any(shape) and np.isfinite(shape).all()):
             shape = np.ones_like(shape)
-        read = self._merged(self.values) - self.baseline
-        return shape * np.linalg.norm(read) / np.linalg.norm(shape)
+        shares, read = self.summary[: self.bins].sum(0), self.values - self.baseline
+        return shape * np.sqrt(shares @ read**2 / (shares @ shape**2))
+
+    @property
+    def rise(self) -> np.ndarray:
+        """That at each point."""
+        return self.rise_at_readings[self.reduction.quadrature.picks]
 
     @property
     def peak(self) -> float:
-        return float(np.abs(self.rise).max())
+        return float(np.abs(self.rise_at_readings).max())
 
     @cached_property
     def parts(self) -> np.ndarray:
-        """Parts × bins × bins, in the order of `terms`."""
-        noise, bins = self.noise * self._weights, self.shape[0]
-        white = np.diag(np.add.reduceat(noise**2, self._bin_starts))
-        halves = (
-            _filtered(noise, (self.times - self._begin) / (time * self._length), self._bin_starts)
-            for time in self.terms.noise_times
-        )
+        """Parts × statistics × statistics, in the order of `terms`."""
+        columns = self.summary.T.toarray(order="C")  # readings × statistics
+        noise = self.noise[:, None] * columns
+        white = noise.T @ noise
         # The trace of white noise keeps the sum positive definite when all noise is correlated.
         parts = [np.outer(self.bias, self.bias) + 1e-6 * white, white]
-        parts += [half + half.T - white for half in halves]
-        parts += list(self.binned(self._scales[..., None] * self.against(self.points), axis=-2))
+        parts += [self._among(noise, time, False) for time in self.terms.noise_times]
+        for scale, (time, is_smooth) in zip(self._scales, self.terms.discrepancies, strict=True):
+            parts.append(self._among(scale[:, None] * columns, time, is_smooth))
         if len(self.terms.slots["offset"]):
-            parts.append(np.full((bins, bins), self.offset**2))
+            parts.append(self.offset**2 * np.outer(self.level, self.level))
         if len(self.terms.slots["surrogate"]):
-            rows = np.zeros((1, len(self.points)))
-            rows = self.binned(
-                self.surrogate_errors(self.points) if self.surrogate_errors else rows
-            )
+            rows = np.zeros((1, len(self.times)))
+            rows = (self.surrogate_errors(self.times) if self.surrogate_errors else rows) @ columns
             parts.append(rows.T @ rows)
         return np.array(parts)
 
     @cached_property
     def bias(self) -> np.ndarray:
-        """Each bin's share of a bias of unit score."""
-        true = self._merged(self.values) if self.baseline is None else self.baseline + self.rise
-        return self.binned(self.error.bias_sd(true))
+        """Each statistic's share of a bias of unit score."""
+        true = self.values if self.baseline is None else self.baseline + self.rise_at_readings
+        return self.summary @ self.error.bias_sd(true)
+
+    @property
+    def level(self) -> np.ndarray:
+        """Each statistic's share of a constant: one for a bin, and zero for a contrast."""
+        return (np.arange(len(self.observed)) < self.bins).astype(float)
 
     @property
     def offset(self) -> float:
@@ -141,17 +158,11 @@ class Trace:
 
         It is independent of the bins' means under white noise, and fixes that noise far better.
         """
-        ends = np.r_[self._bin_starts[1:], len(self.times)]
-        firsts = [
-            np.arange(a, b - _GROUP + 1, _GROUP)
-            for a, b in zip(self._bin_starts, ends, strict=True)
-        ]
-        groups = np.concatenate(firsts)[:, None] + np.arange(_GROUP)
+        groups = self.reduction.statistics.groups
         if not len(groups):
             return Scatter(0.0, 0.0, self.terms.mask("white"))
-        times = self.times[groups] - self.times[groups[:, :1]]  # groups × 6
-        powers = (times / times[:, -1:])[..., None] ** np.arange(_DEGREE + 1)
-        contrasts = np.linalg.qr(powers, "complete")[0][..., _DEGREE + 1 :]  # groups × 6 × 3
+        times = self.times[groups]  # groups × 6
+        contrasts = off_parabola(times)  # groups × 6 × 3
         squares = np.square(np.einsum("gi,gic->gc", self.values[groups], contrasts))
         some = slice(None, None, len(groups) // 200 + 1)
         lags = np.abs(times[some, :, None] - times[some, None, :]) / self._length
@@ -168,27 +179,33 @@ class Trace:
         return Scatter(squares.sum(), squares.size, np.mean(self.noise**2) * noise + ripple)
 
     def against(self, times: np.ndarray) -> np.ndarray:
-        """Discrepancies × `times` × bins: the covariance of a unit process there with each bin."""
-        lags = np.subtract.outer(times, self.points) / self._length
-        return self.binned(self.terms.correlations(lags) * self._scales[:, None])
+        """Discrepancies × `times` × statistics: the covariance of a unit process with each."""
+        columns = self.summary.T.toarray(order="C")
+        found = np.empty((len(self._scales), len(times), columns.shape[1]))
+        for row, (time, is_smooth) in enumerate(self.terms.discrepancies):
+            weights, length = self._scales[row, :, None] * columns, time * self._length
+            found[row] = covariance_with_sums(times, self.times, weights, length, is_smooth)
+        return found
 
     def random_errors(self, weights: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        """Draws × bins, from the weights of the parts as draws × parts.
+        """Draws × statistics, from the weights of the parts as draws × parts.
 
         Each part is drawn for itself, since their sum may be too ill-conditioned to factorise.
         """
-        scores = rng.standard_normal((*weights.shape, self.shape[0]))  # draws × parts × bins
+        scores = rng.standard_normal((*weights.shape, len(self.observed)))
         return np.tensordot(np.sqrt(weights)[..., None] * scores, self._roots, ([1, 2], [0, 2]))
 
     @cached_property
     def _roots(self) -> np.ndarray:
-        """Parts × bins × bins, with root @ root.T = part."""
+        """Parts × statistics × statistics, with root @ root.T = part."""
         values, vectors = np.linalg.eigh(self.parts)
         return vectors * np.sqrt(np.maximum(values, 0))[:, None]
 
-    def binned(self, at_points: np.ndarray, axis: int = -1) -> np.ndarray:
-        weighted = np.moveaxis(np.moveaxis(at_points, axis, -1) * self.point_weights, -1, axis)
-        return np.add.reduceat(weighted, np.arange(0, len(self.points), self.shape[1]), axis)
+    def _among(self, weights: np.ndarray, time: float, is_smooth: bool) -> np.ndarray:
+        """The covariance of weighted sums of a unit process that lasts that share of the record."""
+        length = time * self._length
+        among = weights.T @ covariance_with_sums(self.times, self.times, weights, length, is_smooth)
+        return (among + among.T) / 2
 
     @property
     def _begin(self) -> float:
@@ -200,45 +217,8 @@ class Trace:
 
     @cached_property
     def _scales(self) -> np.ndarray:
-        return self.terms.scales(self.rise, self.peak)
-
-    @cached_property
-    def _run_starts(self) -> np.ndarray:
-        """Runs lengthen with time, since a trace bends most at its start."""
-        index = np.arange(count := self.shape[0] * self.shape[1])
-        return index + ((len(self.times) - count) * (index / count) ** 1.5).astype(int)
-
-    @property
-    def _bin_starts(self) -> np.ndarray:
-        return self._run_starts[:: self.shape[1]]
-
-    @cached_property
-    def _weights(self) -> np.ndarray:
-        """Each reading's share of its bin: by its uncertainty, or so that points count alike."""
-        if self.error.is_per_reading:
-            weights = self.noise**-2.0
-        else:
-            sizes = np.diff(np.r_[self._run_starts, len(self.times)])
-            weights = np.repeat(1 / sizes, sizes)
-        sizes = np.diff(np.r_[self._bin_starts, len(self.times)])
-        return weights / np.repeat(np.add.reduceat(weights, self._bin_starts), sizes)
-
-    def _merged(self, values: np.ndarray) -> np.ndarray:
-        merged = np.add.reduceat(values * self._weights, self._run_starts) / self.point_weights
-        # Rounding must not carry a point past the last time that a simulator gives.
-        return merged.clip(values.min(), values.max())
+        return self.terms.scales(self.rise_at_readings, self.peak)
 
 
 def range_of(values: np.ndarray) -> float:
     return float(np.ptp(values) or np.abs(values).max())
-
-
-def _filtered(weights: np.ndarray, clock: np.ndarray, starts: np.ndarray) -> np.ndarray:
-    """Σ wᵢ wⱼ exp(−|clockᵢ − clockⱼ|) over i in one bin and j ≤ i in another.
-
-    The clock never passes 250, so neither exponential overflows.
-    """
-    rising, falling = weights * np.exp(clock), weights * np.exp(-clock)
-    apart = np.outer(np.add.reduceat(falling, starts), np.add.reduceat(rising, starts))
-    pairs = zip(np.split(falling, starts[1:]), np.split(rising, starts[1:]), strict=True)
-    return np.tril(apart, -1) + np.diag([down @ np.cumsum(up) for down, up in pairs])
