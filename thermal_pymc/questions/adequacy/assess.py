@@ -15,10 +15,12 @@ import pandas as pd
 
 from thermal_pymc.errors import InputError
 from thermal_pymc.inference.results.convergence import mean_error
-from thermal_pymc.networks.binned.block import Block
+from thermal_pymc.networks.binned.block import Block, Member
 from thermal_pymc.networks.binned.covariance import Binned
+from thermal_pymc.networks.binned.parts import Parts
 from thermal_pymc.networks.campaign import Campaign
 from thermal_pymc.networks.covariance import Draws
+from thermal_pymc.questions.adequacy.imitation import imitated
 from thermal_pymc.questions.adequacy.posterior import posterior_about
 from thermal_pymc.questions.adequacy.result import Adequacy, ErrorSize
 from thermal_pymc.questions.adequacy.trace_error import TraceError, Views
@@ -94,36 +96,50 @@ def _judged(
 ) -> Iterator[_Judged]:
     covariance = campaign.covariance
     assert isinstance(covariance, Binned)
-    unlearnt = {
-        name: rng.permutation(prior.at_scores(even_scores(_DRAWS)))
-        for name, prior in campaign.errors.priors.items()
+    unlearnt = {name: p.at_scores(_scores(rng)) for name, p in campaign.errors.priors.items()}
+    prior_weights = covariance.terms.weights(unlearnt, np) + np.zeros((_DRAWS, 1))
+    luck = _scores(rng)
+    errors = {
+        (member.experiment.name, sensor): error
+        for member in covariance.members
+        if member.traces
+        for sensor, error in _errors_of(campaign, member, draws, luck, rng)
+        # A sensor that never moves has no rise to take a share of.
+        if error.rise or not size.relative
     }
-    prior_weights = covariance.terms.weights(unlearnt, np)
-    for member in (each for each in covariance.members if each.traces):
-        experiment, traces = member.experiment, member.traces
-        model, inputs = (
-            campaign.prepared.model_of(experiment),
-            campaign.inputs_of(member.index, draws),
-        )
-        points = {name: trace.points for name, trace in traces.items()}
-        shown = simulate(campaign, model, experiment, inputs, points, _DRAWS).shown
-        some = _picked(inputs, thinned(_DRAWS, _AT_EVERY_READING))
-        times = {name: trace.times for name, trace in traces.items()}
-        fitted = simulate(campaign, model, experiment, some, times, _AT_EVERY_READING).shown
-        values = {name: np.asarray(v)[..., None] for name, v in {**draws, **inputs}.items()}
-        weights = Block(model, [member], covariance.terms).weights(values, np)[:, 0]
-        unknowns = np.reshape([inputs[name] for name in experiment.priors], (-1, _DRAWS)).T
-        for series, (name, trace) in enumerate(traces.items()):
-            statistics = trace.binned(shown[name])
-            error = TraceError(
-                trace, weights[:, series], statistics, unknowns, fitted[name].mean(0), rng
-            )
-            if not (degrees := error.rise if size.relative else 1.0):
-                continue  # A sensor that never moves has no rise to take a share of.
-            allowed = size.amount * degrees
-            after, before = error.posterior(allowed), error.prior(allowed, prior_weights)
-            scaled = (Views(*(view / degrees for view in each)) for each in (after, before))
-            yield _Judged(experiment.name, name, degrees, error.rise, *scaled)
+    units = [error.rise if size.relative else 1.0 for error in errors.values()]
+    taken = imitated(list(errors.values()), units)
+    for (names, error), degrees, part in zip(errors.items(), units, taken, strict=True):
+        allowed = size.amount * degrees
+        after, before = error.posterior(allowed, part), error.prior(allowed, prior_weights)
+        scaled = (Views(*(view / degrees for view in each)) for each in (after, before))
+        yield _Judged(*names, degrees, error.rise, *scaled)
+
+
+def _errors_of(
+    campaign: Campaign, member: Member, draws: Draws, luck: np.ndarray, rng: np.random.Generator
+) -> Iterator[tuple[str, TraceError]]:
+    experiment, traces = member.experiment, member.traces
+    model, inputs = campaign.prepared.model_of(experiment), campaign.inputs_of(member.index, draws)
+    points = {name: trace.points for name, trace in traces.items()}
+    shown = simulate(campaign, model, experiment, inputs, points, _DRAWS).shown
+    some = _picked(inputs, thinned(_DRAWS, _AT_EVERY_READING))
+    times = {name: trace.times for name, trace in traces.items()}
+    fitted = simulate(campaign, model, experiment, some, times, _AT_EVERY_READING).shown
+    values = {name: np.asarray(v)[..., None] for name, v in {**draws, **inputs}.items()}
+    block = Block(model, [member], Parts(campaign.errors))
+    weights = block.weights(values, np)[:, 0]  # draws × series × parts
+    unknowns = {
+        (name, member.index) if name in member.own else name: inputs[name]
+        for name in experiment.priors
+    }
+    for series, (name, trace) in enumerate(traces.items()):
+        statistics, mean = trace.binned(shown[name]), fitted[name].mean(0)
+        yield name, TraceError(trace, weights[:, series], statistics, unknowns, mean, luck, rng)
+
+
+def _scores(rng: np.random.Generator) -> np.ndarray:
+    return rng.permutation(even_scores(_DRAWS))
 
 
 def _picked(inputs: Mapping[str, np.ndarray], picks: np.ndarray) -> dict[str, np.ndarray]:

@@ -8,23 +8,24 @@ for the readings' shares of the trace, the mean square of δ is
 
 where `fine` is the part that those statistics cannot see, which the readings themselves give.
 
-Two things cannot be settled by readings, so the error is worked out both ways. A *lenient* view
-takes it that whatever an input or a stated bias could imitate is theirs, and that scatter from one
-reading to the next is noise, however little was stated. A *strict* one allows the model both.
+Readings cannot settle everything, so the error is worked out in two views. The *lenient* one takes
+it that whatever the inputs or a stated bias could imitate is theirs, and that scatter from one
+reading to the next is noise, however little was stated. The *strict* one allows the model both.
 """
 
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
+from scipy import sparse, stats
 
 from thermal_pymc.networks.binned.trace import Trace
 from thermal_pymc.questions.adequacy import fine
 from thermal_pymc.questions.adequacy.posterior import rms_rise, time_weights
 
-_IMITATED = 3.0  # standard deviations of the inputs' effect
+REACH = 3.0  # posterior standard deviations by which an input may move to imitate an error
 
 
 class Views(NamedTuple):
@@ -44,40 +45,83 @@ class TraceError:
         Of the parts of its covariance.
     shown : (draws, statistics)
         What the model makes of `trace.observed`.
-    inputs : (draws, unknowns)
-        Those that the model depends on.
+    inputs
+        Draws of each unknown that the model depends on, under a key that is the same in all the
+        traces that share it.
     fitted : (readings,)
         The posterior mean of the model.
+    luck : (draws,)
+        A normal score for what a sparse trace misses between its readings.
+
+    Vectors over the statistics are scaled so that their norm is an RMS.
     """
 
     trace: Trace
     weights: np.ndarray
     shown: np.ndarray
-    inputs: np.ndarray
+    inputs: Mapping[Hashable, np.ndarray]
     fitted: np.ndarray
+    luck: np.ndarray
     rng: np.random.Generator
 
     @cached_property
     def rise(self) -> float:
         return rms_rise(self.trace.times, self.trace.values, self.trace.baseline)
 
-    def posterior(self, size: float) -> Views:
-        """In degrees, as is the `size` that matters."""
+    @cached_property
+    def mean(self) -> np.ndarray:
+        """The posterior mean of the discrepancy."""
         discrepancy, _ = self._drawn
-        return self._rms(discrepancy, self._fine(size))
+        return discrepancy.mean(0) @ self._root
+
+    @cached_property
+    def effects(self) -> dict[Hashable, np.ndarray]:
+        """How the trace moves with one posterior sd of each unknown, and of its bias."""
+        slopes = np.linalg.lstsq(self._scores, self.shown - self.shown.mean(0), rcond=1e-8)[0]
+        effects = dict(zip(self.inputs, slopes @ self._root, strict=True))
+        if self.trace.bias.any():
+            effects[object()] = self._bias_scores.std() * self.trace.bias @ self._root
+        return effects
+
+    def posterior(self, size: float, imitated: np.ndarray) -> Views:
+        """In degrees, as is the `size` that matters. The inputs could take `imitated` of `mean`."""
+        discrepancy, _ = self._drawn
+        drawn = discrepancy @ self._root
+        hidden = imitated + self._imitable(drawn - self.mean)
+        return self._views(drawn, hidden, self._fine(size))
 
     def prior(self, size: float, weights: np.ndarray) -> Views:
         """The same before any reading, with the `weights` of draws of the error terms' priors."""
-        discrepancy = self.trace.random_errors(weights * self._is_discrepancy, self.rng)
+        drawn = self.trace.random_errors(weights * self._is_discrepancy, self.rng) @ self._root
         unseen = fine.from_prior(size, len(weights), self.rng) * self._has_fine_part
-        return self._rms(discrepancy, (unseen, unseen))
+        return self._views(drawn, self._imitable(drawn), (unseen, unseen))
 
-    def _rms(self, discrepancy: np.ndarray, unseen: tuple[np.ndarray, np.ndarray]) -> Views:
-        coarse = discrepancy @ self._root  # draws × statistics, whose norm is an RMS
-        directions, reach = self._imitable
-        least = coarse - np.clip(coarse @ directions.T, -reach, reach) @ directions
-        pairs = zip((least, coarse), unseen, strict=True)
-        return Views(*(np.hypot(np.linalg.norm(seen, axis=1), rest) for seen, rest in pairs))
+    def _views(
+        self, drawn: np.ndarray, hidden: np.ndarray, unseen: tuple[np.ndarray, np.ndarray]
+    ) -> Views:
+        """From draws × statistics of the discrepancy, and of the part that inputs could imitate.
+
+        How large that part is comes from the prior alone, and a smooth prior puts most of the error
+        there. The strict view keeps the share that suits so many directions among so many seen.
+        """
+        directions, _ = self._axes
+        seen = len(self.trace.observed) - len(directions)
+        kept = min(np.sqrt(len(directions) / seen), 1.0) if seen else 1.0
+        coarse = self._rms(drawn - hidden), self._rms(drawn - (1 - kept) * hidden)
+        return Views(*map(np.hypot, coarse, unseen))
+
+    def _rms(self, errors: np.ndarray) -> np.ndarray:
+        """Of each row. If the readings are few, alternate ones show how rough a sum they give."""
+        squares, count = errors**2, errors.shape[1]
+        total = squares.sum(1)
+        if self._has_fine_part or count < 4:
+            return np.sqrt(total)
+        roughness = np.abs(squares @ (-1.0) ** np.arange(count)) / (total + 1e-300)
+        return np.sqrt(total * np.exp(self.luck * roughness))
+
+    def _imitable(self, errors: np.ndarray) -> np.ndarray:
+        directions, reach = self._axes
+        return np.clip(errors @ directions.T, -reach, reach) @ directions
 
     @property
     def _is_discrepancy(self) -> np.ndarray:
@@ -104,15 +148,26 @@ class TraceError:
         return discrepancy, bias
 
     @cached_property
-    def _imitable(self) -> tuple[np.ndarray, np.ndarray]:
+    def _scores(self) -> np.ndarray:
+        """Draws × unknowns."""
+        values = np.reshape(list(self.inputs.values()), (-1, len(self.weights))).T
+        return (values - values.mean(0)) / (values.std(0) + 1e-300)
+
+    @cached_property
+    def _bias_scores(self) -> np.ndarray:
+        _, drawn = self._drawn
+        return drawn @ self.trace.bias / (self.trace.bias @ self.trace.bias)
+
+    @cached_property
+    def _axes(self) -> tuple[np.ndarray, np.ndarray]:
         """Orthonormal rows along which the inputs and the bias move the trace, and how far."""
-        centred = self.inputs - self.inputs.mean(0)
-        scores = centred / (centred.std(0) + 1e-300)
-        linear = scores @ np.linalg.lstsq(scores, self.shown - self.shown.mean(0), rcond=1e-8)[0]
-        _, bias = self._drawn
-        effects = (linear + bias - bias.mean(0)) @ self._root
-        _, sizes, directions = np.linalg.svd(effects, full_matrices=False)
-        return directions, _IMITATED * sizes / np.sqrt(len(effects))
+        scores = self._scores
+        if self.trace.bias.any():
+            scores = np.column_stack([scores, stats.zscore(self._bias_scores)])
+        effects = np.reshape(list(self.effects.values()), (-1, len(self.mean)))
+        _, sizes, directions = np.linalg.svd(scores @ effects, full_matrices=False)
+        matters = sizes > 1e-3 * sizes.max()
+        return directions[matters], REACH * sizes[matters] / np.sqrt(len(scores))
 
     @cached_property
     def _shares(self) -> np.ndarray:
