@@ -13,6 +13,7 @@ from scipy.special import ndtr
 
 from thermal_pymc.inference.marginals import look_up, quantile_table
 from thermal_pymc.models.priors import Prior
+from thermal_pymc.networks.copula import score_of_normal
 from thermal_pymc.networks.unknowns import Unknowns
 
 _HALF_LOG_2PI = 0.5 * np.log(2 * np.pi)
@@ -24,6 +25,9 @@ class Coordinate(Protocol):
 
     def at_scores(self, scores: np.ndarray, parameters: Mapping[str, Any]) -> np.ndarray:
         """`Prior.at_scores`, by the quickest way that this prior allows."""
+
+    def score(self, u: np.ndarray, parameters: Mapping[str, Any]) -> np.ndarray:
+        """The normal score of the value at u."""
 
     def moments(self, parameters: Mapping[str, Any]) -> tuple[Any, Any]:
         """The mean and standard deviation of a normal that resembles the prior of u."""
@@ -43,6 +47,9 @@ class Scored:
 
     def at_scores(self, scores: np.ndarray, parameters: Mapping[str, Any]) -> np.ndarray:
         return self.value(scores)
+
+    def score(self, u: np.ndarray, parameters: Mapping[str, Any]) -> np.ndarray:
+        return u
 
     def moments(self, parameters: Mapping[str, Any]) -> tuple[Any, Any]:
         return 0.0, 1.0
@@ -73,6 +80,12 @@ class Located:
 
     def at_scores(self, scores: np.ndarray, parameters: Mapping[str, Any]) -> np.ndarray:
         return self._prior.at_scores(scores, parameters=parameters)
+
+    def score(self, u: np.ndarray, parameters: Mapping[str, Any]) -> np.ndarray:
+        mu, sigma = parameters.values()
+        x = np.exp(u) if self._is_logged_normal else u
+        lower, upper = ((end - mu) / sigma if np.isfinite(end) else None for end in self._bounds)
+        return score_of_normal((x - mu) / sigma, lower, upper)
 
     def moments(self, parameters: Mapping[str, Any]) -> tuple[Any, Any]:
         mu, sigma = parameters.values()
@@ -108,7 +121,11 @@ def specimen_at(
     shared: Mapping[str, Any],
     scores: Mapping[str, Any],
 ) -> dict[str, np.ndarray]:
-    """A new specimen's inputs at normal `scores`, from the populations that `shared` describes."""
+    """A new specimen's inputs, from the populations that `shared` describes.
+
+    `scores` are independent standard normals, which are correlated here as the study states.
+    """
+    scores = unknowns.copula(own, shared).correlated(scores)
     return {
         name: coordinate_of(prior).at_scores(scores[name], unknowns.parameters(name, prior, shared))
         for name, prior in own.items()

@@ -4,7 +4,7 @@
 once, and then interpolated.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
 
 import numba
@@ -13,6 +13,8 @@ from scipy.special import log_ndtr, ndtri_exp
 
 from thermal_pymc.models.interface import ForwardModel
 from thermal_pymc.models.priors import Prior
+from thermal_pymc.networks.copula import Copula
+from thermal_pymc.study.correlations import Correlation, before_learning
 from thermal_pymc.study.experiment import Experiment
 from thermal_pymc.study.measurement import Measurement, log_difference
 
@@ -26,20 +28,33 @@ def inputs_at_scores(
     experiment: Experiment,
     measured: Mapping[str, Measurement],
     prior_width: float = 1.0,
+    correlations: Sequence[Correlation] = (),
 ) -> Callable[[np.ndarray], dict]:
-    """A function from scores, shape (priors, points), to all of the experiment's inputs.
+    """A function from independent scores, shape (priors, points), to all the experiment's inputs.
 
-    Each prior is stretched `prior_width` times, and updated by its measurement if it has one.
+    Each prior is stretched `prior_width` times, and updated by its measurement if it has one. An
+    input that is correlated with a measured one is drawn given that one's value. Two measured
+    inputs do not inform each other.
     """
-    tables = {}
-    for name, prior in experiment.priors.items():
+    priors = experiment.priors
+    measured_first = sorted(priors, key=lambda name: name not in measured)
+    copula = Copula(measured_first, before_learning(correlations, priors))
+    tables, prior_scores = {}, {}
+    for name, prior in priors.items():
         # The model bounds its own inputs. Any other, such as a sensor's depth, has only its prior.
         least = model.inputs[name].lower if name in model.inputs else prior.lower
         tables[name] = quantile_table(prior, least, prior_width, measured.get(name))
+        if name in measured and name in copula.names:
+            unmeasured = quantile_table(prior, least, prior_width)
+            distinct, first = np.unique(unmeasured, return_index=True)
+            prior_scores[name] = np.interp(tables[name], distinct, SCORES[first])
 
     def at_scores(scores: np.ndarray) -> dict:
-        rows = zip(tables.items(), scores, strict=True)
-        return {**experiment.inputs, **{name: look_up(table, row) for (name, table), row in rows}}
+        rows = dict(zip(tables, scores, strict=True))
+        given = {name: look_up(table, rows[name]) for name, table in prior_scores.items()}
+        joint = copula.correlated(rows | copula.independent(given))
+        rows |= {name: row for name, row in joint.items() if name not in given}
+        return {**experiment.inputs, **{name: look_up(tables[name], rows[name]) for name in rows}}
 
     return at_scores
 

@@ -5,8 +5,10 @@ import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
 from thermal_pymc.errors import InputError
-from thermal_pymc.networks.nodes import prior_node
+from thermal_pymc.networks.copula import Copula
+from thermal_pymc.networks.nodes import CorrelatedNodes, Marginal
 from thermal_pymc.networks.prediction import predictions, ready_to_score, why_unscorable
+from thermal_pymc.study.correlations import before_learning
 from thermal_pymc.study.measurement import MeasurementError
 from thermal_pymc.study.preparation import prepare
 from thermal_pymc.study.prepared import PreparedStudy
@@ -53,8 +55,13 @@ def network(
         raise InputError(f"{chosen.name!r}, {reading.sensor.name!r}, {reading.time:g} s: {reason}")
     if "T" in chosen.priors:
         raise InputError("the network calls the true temperature T; give that input another name")
+    correlations = before_learning(prepared.study.correlations, chosen.priors)
+    correlated = CorrelatedNodes(Copula(chosen.priors, correlations))
     with pm.Model() as model:
-        nodes = {name: prior_node(name, prior) for name, prior in chosen.priors.items()}
+        nodes = {
+            name: correlated.add(name, Marginal.of_one(name, prior))
+            for name, prior in chosen.priors.items()
+        }
         inputs = {**chosen.inputs, **nodes}
         true = shown(forward, inputs, [reading.sensor.probe(forward, inputs, reading.time)], pt)
         true = pm.Deterministic("T", true.sum())

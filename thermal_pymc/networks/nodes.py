@@ -1,21 +1,30 @@
 """A study's priors as PyMC variables."""
 
-from collections.abc import Mapping, Sequence
+import operator
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 from pymc.distributions.continuous import TruncatedNormalRV
+from pymc.distributions.transforms import Interval
 from pytensor.tensor import TensorVariable
 
 from thermal_pymc.errors import InputError
 from thermal_pymc.models.priors import Prior
+from thermal_pymc.networks.copula import ROUNDING, Copula, score_of_normal, score_of_tails
+from thermal_pymc.networks.unknowns import Unknowns
+
+_NORMALS = ("Normal", "LogNormal")
+_ENDS = ("lower", "upper")
 
 
 def prior_node(name: str, prior: Prior, **options: Any) -> TensorVariable:
     """A variable with this prior, in the current model. PyMC gets the `options`."""
-    return _node(name, prior.dist, dict(prior.parameters), _cuts(prior), **options)
+    return Marginal.of_one(name, prior).node(**options)
 
 
 def log_density(prior: Prior, value: TensorVariable) -> TensorVariable:
@@ -28,11 +37,176 @@ def specimens_node(
     name: str, priors: Sequence[Prior], parameters: Sequence[Mapping[str, Any]], dim: str
 ) -> TensorVariable:
     """A vector with each specimen's value. Its priors' `parameters` may be graphs."""
-    kinds = {(prior.dist, *dict(prior.parameters), *_cuts(prior)) for prior in priors}
-    if len(kinds) > 1:
-        raise InputError(f"give {name} the same kind of prior in every experiment that has its own")
-    cuts = _stacked([_cuts(prior) for prior in priors])
-    return _node(name, priors[0].dist, _stacked(parameters), cuts, dims=dim)
+    return Marginal.of(name, priors, parameters).node(dims=dim)
+
+
+@dataclass(frozen=True)
+class Marginal:
+    """One input's distribution in each of several specimens, whatever their other inputs are.
+
+    Each of `parameters` and `cuts` is a scalar, or a vector where the specimens' `priors` differ.
+    """
+
+    name: str
+    priors: Sequence[Prior]
+    parameters: dict[str, Any]
+    cuts: dict[str, Any]
+
+    @classmethod
+    def of(
+        cls, name: str, priors: Sequence[Prior], parameters: Sequence[Mapping[str, Any]]
+    ) -> "Marginal":
+        """From each specimen's prior and its `parameters`, which may be graphs."""
+        kinds = {(prior.dist, *dict(prior.parameters), *_cuts(prior)) for prior in priors}
+        if len(kinds) > 1:
+            raise InputError(
+                f"give {name} the same kind of prior in every experiment that has its own"
+            )
+        return cls(name, priors, _stacked(parameters), _stacked([_cuts(each) for each in priors]))
+
+    @classmethod
+    def of_one(cls, name: str, prior: Prior) -> "Marginal":
+        return cls.of(name, [prior], [dict(prior.parameters)])
+
+    def node(self, **options: Any) -> TensorVariable:
+        """A variable with this distribution, in the current model. PyMC gets the `options`."""
+        family, arguments, keywords = _call(self._dist, self.parameters, self.cuts)
+        return family(self.name, *arguments, **keywords, **options)
+
+    def conditional_node(self, mean: Any, sd: Any, **options: Any) -> TensorVariable:
+        """A variable whose normal score z has that `mean` and `sd`, in place of zero and one.
+
+        Its density is p(x) · N(z; mean, sd) / N(z; 0, 1). It is a distribution and no potential,
+        so that draws of the prior are correlated too.
+        """
+
+        def log_density(value: Any, mean: Any, sd: Any, *parameters: Any) -> Any:
+            # PyMC's truncated densities take their shape from the parameters, and not the value.
+            marginal = self._with([each + pt.zeros_like(value) for each in parameters])
+            family, arguments, keywords = _call(self._dist, marginal.parameters, self.cuts)
+            score = marginal.score(value)
+            shift = 0.5 * (score**2 - ((score - mean) / sd) ** 2) - pt.log(sd)
+            return pm.logp(family.dist(*arguments, **keywords), value) + shift
+
+        def random(mean: Any, sd: Any, *parameters: Any, rng: Any, size: Any) -> np.ndarray:
+            shape = np.broadcast_shapes(size or (), *map(np.shape, (mean, sd, *parameters)))
+            return self._with(parameters)._at_scores(mean + sd * rng.standard_normal(shape))
+
+        medians = self._of_each(lambda prior: float(prior.at_scores(np.zeros(1))[0]))
+        return pm.CustomDist(
+            self.name,
+            *(pt.as_tensor(each, dtype="float64") for each in (mean, sd)),
+            *(pt.as_tensor(each + np.float64(0)) for each in self.parameters.values()),
+            logp=log_density,
+            random=random,
+            support_point=lambda rv, *_: pt.zeros_like(rv) + medians,
+            default_transform=self._transform(),
+            class_name="Correlated",
+            **options,
+        )
+
+    def score(self, value: Any) -> Any:
+        """A graph of Φ⁻¹(F(value)), where F is this distribution's function."""
+        if self._dist not in _NORMALS:
+            return self._score_of_any(value)
+        mu, sigma = (each + np.float64(0) for each in self.parameters.values())
+
+        def standard(value: Any) -> Any:
+            value = pt.as_tensor(value + np.float64(0))
+            return ((pt.log(value) if self._dist == "LogNormal" else value) - mu) / sigma
+
+        lower, upper = (standard(self.cuts[end]) if end in self.cuts else None for end in _ENDS)
+        return score_of_normal(standard(value), lower, upper, pt)
+
+    def _score_of_any(self, value: Any) -> Any:
+        """PyMC's distribution functions lose a tail to rounding, so scores stop at about ±8."""
+        exact = {key: each + np.float64(0) for key, each in self.parameters.items()}
+        share = pt.exp(pm.logcdf(getattr(pm, self._dist).dist(**exact), value))
+        least = self._of_each(lambda prior: prior.uncut.cdf(prior.lower))
+        most = self._of_each(lambda prior: prior.uncut.cdf(prior.upper))
+        below, above = (pt.maximum(tail, ROUNDING) for tail in (share - least, most - share))
+        return score_of_tails(below, above, pt)
+
+    def _at_scores(self, scores: np.ndarray) -> np.ndarray:
+        """The inverse of `score`, where `parameters` are arrays. Specimens are the last axis."""
+        parameters = self.parameters if self._dist in _NORMALS else None
+        values = np.zeros_like(scores)
+        for prior in dict.fromkeys(self.priors):
+            is_its = self._of_each(partial(operator.eq, prior))
+            values = np.where(is_its, prior.at_scores(scores, parameters=parameters), values)
+        return values
+
+    def _transform(self) -> Interval | None:
+        lower = self._of_each(lambda prior: prior.support[0])
+        upper = self._of_each(lambda prior: prior.support[1])
+        ends = [pt.as_tensor(end) if np.isfinite(end).all() else None for end in (lower, upper)]
+        is_bounded = any(end is not None for end in ends)
+        return Interval(bounds_fn=lambda *_: tuple(ends)) if is_bounded else None
+
+    def _of_each(self, read: Callable[[Prior], Any]) -> np.ndarray:
+        """A number for each specimen's prior, or one for all if they have the same."""
+        found = {prior: read(prior) for prior in dict.fromkeys(self.priors)}
+        values = np.array([found[prior] for prior in self.priors], float)
+        return values if len(found) > 1 else np.asarray(values[0])
+
+    def _with(self, parameters: Sequence[Any]) -> "Marginal":
+        return replace(self, parameters=dict(zip(self.parameters, parameters, strict=True)))
+
+    @property
+    def _dist(self) -> str:
+        return self.priors[0].dist
+
+
+class CorrelatedNodes:
+    """Adds variables in the order of a copula's names, each conditional on those before it."""
+
+    def __init__(self, copula: Copula) -> None:
+        self._copula = copula
+        self._scores: dict[str, Any] = {}
+
+    def add(
+        self, name: str, marginal: Marginal, picks: np.ndarray | None = None, **options: Any
+    ) -> TensorVariable:
+        """The variable of the input `name`, in the current model. PyMC gets the `options`.
+
+        Where inputs have different specimens, the copula's entries are vectors over all of them,
+        and `picks` is this input's specimens × all, with a one in each row.
+        """
+        if self._copula.follows_others(name):
+            moments = self._copula.conditional(name, self._copula.independent(self._scores))
+            if picks is not None:
+                moments = tuple((each + np.zeros(picks.shape[1])) @ picks.T for each in moments)
+            node = marginal.conditional_node(*moments, **options)
+        else:
+            node = marginal.node(**options)
+        if name in self._copula.names:
+            score = marginal.score(node)
+            self._scores[name] = score if picks is None else score @ picks
+        return node
+
+
+def specimen_nodes(unknowns: Unknowns, shared: Mapping[str, Any]) -> dict[str, TensorVariable]:
+    """A vector of the specimens' values for each input that they own, in the current model."""
+    experiments, nodes = unknowns.study.experiments, {}
+    correlations: dict[tuple[str, str], Any] = {}
+    for each in experiments:
+        correlations = unknowns.correlations(each.priors, shared, pt) | correlations
+    for correlation in unknowns.study.correlations:
+        # A specimen that has either input some other way, such as a known number, has none.
+        acts = np.array([correlation.acts_on(each.priors) for each in experiments], float)
+        if acts.any() and not acts.all():
+            correlations[correlation.inputs] = correlations[correlation.inputs] * acts
+    is_ragged = any(np.ndim(each) for each in correlations.values())
+    correlated = CorrelatedNodes(Copula(unknowns.specimens, correlations, pt))
+    for name, indices in unknowns.specimens.items():
+        dim = "experiment" if len(indices) == len(experiments) else f"{name}_experiment"
+        pm.modelcontext(None).add_coord(dim, [experiments[index].name for index in indices])
+        priors = [experiments[index].priors[name] for index in indices]
+        parameters = [unknowns.parameters(name, prior, shared) for prior in priors]
+        marginal = Marginal.of(unknowns.variable_of(name), priors, parameters)
+        picks = np.eye(len(experiments))[indices] if is_ragged else None
+        nodes[marginal.name] = correlated.add(name, marginal, picks, dims=dim)
+    return nodes
 
 
 def _stacked(rows: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
@@ -66,13 +240,14 @@ def _cuts(prior: Prior) -> dict[str, float]:
     return cuts
 
 
-def _node(name: str, dist: str, parameters: dict, cuts: dict, **options: Any) -> TensorVariable:
+def _call(dist: str, parameters: dict, cuts: dict) -> tuple[Any, tuple, dict]:
+    """PyMC's class for the distribution with those cuts, and the arguments that it takes."""
     family = getattr(pm, dist)
     if not cuts:
-        return family(name, **parameters, **options)
+        return family, (), parameters
     if family is pm.Normal:
-        return TruncatedNormal(name, **parameters, **cuts, **options)
-    return pm.Truncated(name, family.dist(**parameters), **cuts, **options)
+        return TruncatedNormal, (), parameters | cuts
+    return pm.Truncated, (family.dist(**parameters),), cuts
 
 
 class _TruncatedNormalRV(TruncatedNormalRV):

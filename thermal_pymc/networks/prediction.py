@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from thermal_pymc.physics.description import SCALES
+from thermal_pymc.study.correlations import linked
 from thermal_pymc.study.experiment import Experiment, Reading
 from thermal_pymc.study.prepared import PreparedStudy
 from thermal_pymc.study.study import Study
@@ -48,4 +49,11 @@ def why_unscorable(
             "the predicted rise is so small that a share of it is finer than a thermocouple "
             "reads; add a `floor` to the error"
         )
+    for group in linked([each for each in study.correlations if each.acts_on(experiment.priors)]):
+        measured = [name for name in experiment.measured if any(name in c.inputs for c in group)]
+        if len(measured) > 1:
+            return (
+                f"{' and '.join(measured)} are correlated and each is measured, which a reading's "
+                "own factor cannot allow for; ask for `joint`, which does"
+            )
     return None

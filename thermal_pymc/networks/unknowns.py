@@ -8,13 +8,16 @@ import numpy as np
 
 from thermal_pymc.errors import InputError
 from thermal_pymc.models.priors import Prior
+from thermal_pymc.networks.copula import Copula
+from thermal_pymc.study.correlations import Correlation
 from thermal_pymc.study.experiment import Experiment
 from thermal_pymc.study.study import Study
 
 
 class Unknowns:
     """`shared` has the priors of all that is not one specimen's own. `populations` has, for those
-    that describe a population, its input and that input's prior."""
+    that describe one input's population, that input and its prior. A learnt correlation belongs to
+    two inputs, so it is only in `shared`."""
 
     def __init__(self, study: Study) -> None:
         self.study = study
@@ -28,6 +31,9 @@ class Unknowns:
                 for parameter, each in prior.hyper:
                     self._name_hyperparameter(name, parameter, each)
                     self.populations[self._hyper[name, parameter, each]] = name, prior
+        for correlation in study.correlations:
+            if isinstance(correlation.value, Prior):
+                self.shared[correlation.name] = correlation.value
 
     def own(self, experiment: Experiment) -> dict[str, Prior]:
         """With only one experiment, its unknowns need no axis of experiments."""
@@ -73,7 +79,27 @@ class Unknowns:
         return dict(prior.stated or prior.parameters) | hyper
 
     def hyperparameters(self, own: Mapping[str, Prior]) -> list[str]:
-        return [self._hyper[name, *each] for name, prior in own.items() for each in prior.hyper]
+        """The shared unknowns that describe the populations of `own`, with their correlations."""
+        names = [self._hyper[name, *each] for name, prior in own.items() for each in prior.hyper]
+        learnt = (each for each in self.study.correlations if isinstance(each.value, Prior))
+        return names + [each.name for each in learnt if each.acts_on(own)]
+
+    def correlations(
+        self, own: Mapping[str, Prior], shared: Mapping[str, Any], library: Any = np
+    ) -> dict[tuple[str, str], Any]:
+        """Of each pair among a specimen's `own` inputs. A learnt one is taken from `shared`."""
+
+        def value(correlation: Correlation) -> Any:
+            if not isinstance(correlation.value, Prior):
+                return np.float64(correlation.value)
+            # A sampler may try one that its prior rules out, which must still give a matrix.
+            return library.clip(shared[correlation.name], *np.array(correlation.span, float))
+
+        return {each.inputs: value(each) for each in self.study.correlations if each.acts_on(own)}
+
+    def copula(self, own: Mapping[str, Prior], shared: Mapping[str, Any]) -> Copula:
+        """What joins a specimen's `own` inputs, for numbers or arrays of draws in `shared`."""
+        return Copula(own, self.correlations(own, shared))
 
     def _name_hyperparameter(self, name: str, parameter: str, prior: Prior) -> None:
         """The same prior on the same parameter is one unknown, wherever it is written."""

@@ -82,7 +82,8 @@ def plot_readings(
     # Evenly spread (Halton) draws give a steady band from few solves. `scores` is priors × draws.
     count = 2000 if study.is_closed_form else 200
     scores = norm.ppf(qmc.Halton(max(len(chosen.priors), 1), rng=0).random(count)).T
-    scatter = inputs_at_scores(model, chosen, chosen.measured)(scores[: len(chosen.priors)])
+    at_scores = inputs_at_scores(model, chosen, chosen.measured, correlations=study.correlations)
+    scatter = at_scores(scores[: len(chosen.priors)])
     last = chosen.readings.time.values.max()
     for index, (name, sensor) in enumerate(chosen.sensors.items()):
         style = series_style(index)

@@ -1,7 +1,7 @@
 """Tests of a material's properties."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -16,7 +16,11 @@ from thermal_pymc.study.wall import MATERIAL_UNITS
 
 @dataclass(frozen=True)
 class MaterialTests:
-    """Measurements of one property, each on a specimen of its own."""
+    """Measurements of one property, each on a specimen of its own.
+
+    Tests of two properties are of one specimen if they have the same `entry` under `[[materials]]`
+    and the same place in `rows`, which are those of its table.
+    """
 
     name: str
     layer: int
@@ -24,6 +28,8 @@ class MaterialTests:
     temperatures: np.ndarray
     values: np.ndarray
     sigma: np.ndarray
+    rows: np.ndarray
+    entry: schema.MaterialSection = field(compare=False, repr=False)
 
 
 def material_tests(
@@ -39,10 +45,12 @@ def material_tests(
     for name, column in section.columns.items():
         if name not in units:
             raise InputError(f"the model has no property {name!r}; {suggestion(name, units)}")
-        values = table.numbers(column, units[name] or None).dropna()
+        cells = table.numbers(column, units[name] or None)
+        values, rows = cells.dropna(), np.flatnonzero(cells.notna())
         temperatures = table.numbers(section.temperature, unit)[values.index]
         if values.empty or temperatures.isna().any():
             raise InputError(f"{table.source}: each {column!r} needs a temperature; fill them in")
         sigma = Size.parse(section.sigma.get(name, 0.0), units[name]).of(values) + 0 * values
-        arrays = (series.to_numpy() for series in (temperatures, values, sigma))
-        yield MaterialTests(name, section.layer - 1, units[name], *arrays)
+        temperature, value, sd = (series.to_numpy() for series in (temperatures, values, sigma))
+        layer = section.layer - 1
+        yield MaterialTests(name, layer, units[name], temperature, value, sd, rows, section)

@@ -12,11 +12,16 @@ _MOST_OWN = 24
 
 
 class OwnFit:
-    """A problem for each member of a block: its own inputs, given the shared unknowns `at`."""
+    """A problem for each member of a block: its own inputs, given the shared unknowns `at`.
+
+    Its scores e are independent under the prior: the own coordinates are μ + S L e.
+    """
 
     def __init__(self, specimens: Specimens, at: Shared) -> None:
         self.specimens, self._at = specimens, at
         [self._mean], [self._sd] = specimens.prior(at)
+        factor = specimens.correlation_factor(at)
+        self._factor = factor.reshape(factor.shape[-2:])
         [precisions] = specimens.precisions(at).matrices
         values, axes = np.linalg.eigh(precisions)
         self._whitener = np.sqrt(values.clip(0))[..., None] * axes.swapaxes(-1, -2)
@@ -24,10 +29,10 @@ class OwnFit:
     @property
     def centre(self) -> np.ndarray:
         """Members × own, of the scores about which the sampler draws."""
-        return (self.specimens.centre - self._mean) / self._sd
+        return ((self.specimens.centre - self._mean) / self._sd) @ np.linalg.inv(self._factor).T
 
     def own_at(self, scores: np.ndarray) -> np.ndarray:
-        return self._mean + self._sd * scores
+        return self._mean + self._sd * (scores @ self._factor.T)
 
     def misses(self, shared: Shared, scores: np.ndarray) -> np.ndarray:
         """Σ^(−1/2) · (observed − model), as points × members × bins."""

@@ -6,7 +6,8 @@ About a point, the residuals are linear in the own coordinates x and the shared 
 
 With errors of covariance Σ and a normal prior N(μ, D) on x, the integral over x is then Gaussian,
 with the precision H = Jₓᵀ Σ⁻¹ Jₓ + D⁻¹. That is Laplace's approximation. It needs no solve, and
-guides importance draws of x, which use the true model and the true prior and so are exact.
+guides importance draws of x, which use the true model and the true prior and so are exact. D is
+S C S, where S is diagonal with each coordinate's sd, and C has the inputs' correlations.
 
 Axes are named: draws of the shared unknowns, members of the block, own inputs, and bins, which are
 all of a member's series end to end.
@@ -23,6 +24,7 @@ from scipy.special import logsumexp
 from thermal_pymc.inference.coordinates import coordinate_of
 from thermal_pymc.networks.binned.block import Block, Precisions
 from thermal_pymc.networks.campaign import Campaign
+from thermal_pymc.networks.copula import Copula
 
 _WIDENING = 1.02
 _STEP = 1e-3  # of a prior's width; a smaller one would see the rounding in a user's own solver
@@ -34,6 +36,11 @@ class Shared(NamedTuple):
     points: np.ndarray  # draws × coordinates
     values: Mapping[str, np.ndarray]  # each one's draws
     factor: float = 1.0
+
+    @property
+    def columns(self) -> dict[str, np.ndarray]:
+        """Each one's draws × 1, which broadcasts over the members of a block."""
+        return {name: draws[:, None] for name, draws in self.values.items()}
 
 
 @dataclass(frozen=True)
@@ -61,6 +68,7 @@ class Specimens:
         self._own = {name: coordinate_of(prior) for name, prior in block.own.items()}
         self._inputs = [name for name in block.priors if name not in block.own]
         self._columns = [list(campaign.shared).index(name) for name in self._inputs]
+        self._is_correlated = bool(self._copula(start))
         [mean], _ = self.prior(start)
         self.centre = mean + np.zeros((len(block.members), 1))
 
@@ -115,7 +123,7 @@ class Specimens:
         scores = np.concatenate([scores, -scores], axis=2)  # draws × members × count × own
         own = np.moveaxis(best[:, :, None] + scores @ factor, 2, 0)  # count first
         logs = self._log_densities(shared, own, precisions)  # draws × members × count
-        priors = np.moveaxis(self._log_priors(own, shared).sum(-1), 0, -1)
+        priors = np.moveaxis(self._log_joint_prior(own, shared), 0, -1)
         failures = int((np.isnan(logs) & np.isfinite(priors)).sum())
         proposal = -0.5 * (scores**2).sum(-1) - size / 2 * np.log(2 * np.pi)
         proposal -= np.log(np.diagonal(factor, axis1=-2, axis2=-1)).sum(-1, keepdims=True)
@@ -132,8 +140,7 @@ class Specimens:
 
     def precisions(self, shared: Shared, own: np.ndarray | None = None) -> Precisions:
         """Of the errors. Where those depend on the own inputs, by default at their centre."""
-        values = {name: column[:, None] for name, column in shared.values.items()}
-        values |= self._own_values(self.centre if own is None else own)
+        values = shared.columns | self._own_values(self.centre if own is None else own)
         weights = self.block.weights(values, np, shared.factor)
         return self.block.precisions(weights + np.zeros((len(shared.points), 1, 1, 1)))
 
@@ -165,10 +172,11 @@ class Specimens:
         v[..., :size] = self._about - mean
         v[..., size:-1] = (self._point - shared.points[:, self._columns])[:, None]
         pull = (gram @ v[..., None])[..., 0]
-        precision = gram[..., :size, :size] + np.eye(size) / sd[..., None] ** 2
+        inverse, log_volume = self._inverse_correlations(shared)
+        precision = gram[..., :size, :size] + inverse / (sd[..., None] * sd[..., None, :])
         step = np.linalg.solve(precision, pull[..., :size, None])[..., 0]
         squares = (v * pull).sum(-1) - (step * pull[..., :size]).sum(-1)
-        volume = np.linalg.slogdet(precision)[1] / 2 + np.log(sd).sum(-1)
+        volume = np.linalg.slogdet(precision)[1] / 2 + np.log(sd).sum(-1) + log_volume
         log = errors.normalisers - squares / 2 - volume
         return _Laplace(log, mean + step, precision, pulls[..., :size])
 
@@ -182,7 +190,28 @@ class Specimens:
         slope += (residuals[..., None, :] @ laplace.pulls)[..., 0, :]
         bend = np.where(is_smooth, np.clip((2 * here - ahead - behind) / 0.04, 0.3, 4), 1)
         precision = laplace.precision + np.eye(len(self._own)) * ((bend - 1) / sd**2)[..., None]
+        if self._is_correlated:
+            pull, stiffening = self._coupling(shared, best, is_smooth, bend)
+            slope, precision = slope + pull, precision + stiffening
         return best + np.linalg.solve(precision, slope[..., None])[..., 0], precision
+
+    def _coupling(
+        self, shared: Shared, best: np.ndarray, is_smooth: np.ndarray, bend: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """What correlations add to the slope and the precision that `_corrected` has so far.
+
+        With z the true scores and G diagonal with S dz/dx, the copula has the slope
+        −S⁻¹ G (C⁻¹ − I) z. The prior's precision becomes Gauss–Newton's, S⁻¹ G C⁻¹ G S⁻¹, which is
+        positive definite however strong the correlation is.
+        """
+        (mean, sd), (inverse, _) = self.prior(shared), self._inverse_correlations(shared)
+        behind, here, ahead = (self._scores(best + k * sd, shared) for k in (-0.2, 0, 0.2))
+        scores = np.where(is_smooth, here, (best - mean) / sd)
+        gains = np.where(is_smooth, np.clip((ahead - behind) / 0.4, 0.3, 3), 1)
+        pull = -gains / sd * ((inverse @ scores[..., None])[..., 0] - scores)
+        so_far = inverse + np.eye(len(self._own)) * (bend - 1)[..., None]
+        wanted = gains[..., None] * inverse * gains[..., None, :]
+        return pull, (wanted - so_far) / (sd[..., None] * sd[..., None, :])
 
     def _log_densities(self, shared: Shared, own: np.ndarray, errors: Precisions) -> np.ndarray:
         """Draws × members × count, from own coordinates as count × draws × members × own."""
@@ -194,11 +223,40 @@ class Specimens:
         return np.concatenate(each, axis=-1)
 
     def prior(self, shared: Shared) -> tuple[np.ndarray, np.ndarray]:
-        """μ and √D, each as draws × 1 × own."""
+        """μ and the diagonal of S, each as draws × 1 × own."""
         mean, sd = np.empty((2, len(shared.points), 1, len(self._own)))
         for i, (name, coordinate) in enumerate(self._own.items()):
             mean[..., i], sd[..., i] = coordinate.moments(self._parameters(name, shared))
         return mean, np.maximum(sd, 1e-12)
+
+    def correlation_factor(self, shared: Shared) -> np.ndarray:
+        """L, with L Lᵀ = C. It broadcasts to draws × 1 × own × own."""
+        return self._copula(shared).factor(list(self._own))
+
+    def _inverse_correlations(self, shared: Shared) -> tuple[np.ndarray, np.ndarray | float]:
+        """C⁻¹ and ½ log |C|."""
+        if not self._is_correlated:
+            return np.eye(len(self._own)), 0.0
+        inverse = np.linalg.inv(self.correlation_factor(shared))
+        log_volume = -np.log(np.diagonal(inverse, axis1=-2, axis2=-1)).sum(-1)
+        return inverse.swapaxes(-1, -2) @ inverse, log_volume
+
+    def _copula(self, shared: Shared) -> Copula:
+        return self._campaign.copula(self.block.own, shared.columns)
+
+    def _log_joint_prior(self, own: np.ndarray, shared: Shared) -> np.ndarray:
+        apart = self._log_priors(own, shared).sum(-1)
+        if not self._is_correlated:
+            return apart
+        scores = dict(zip(self._own, np.moveaxis(self._scores(own, shared), -1, 0), strict=True))
+        return apart + self._copula(shared).log_density(scores)
+
+    def _scores(self, own: np.ndarray, shared: Shared) -> np.ndarray:
+        scores = [
+            coordinate.score(own[..., i], self._parameters(name, shared))
+            for i, (name, coordinate) in enumerate(self._own.items())
+        ]
+        return np.stack(scores, axis=-1)
 
     def _log_priors(self, own: np.ndarray, shared: Shared) -> np.ndarray:
         logs = [
@@ -208,8 +266,7 @@ class Specimens:
         return np.stack(logs, axis=-1)
 
     def _parameters(self, name: str, shared: Shared) -> dict:
-        columns = {key: values[:, None] for key, values in shared.values.items()}
-        return self._campaign.parameters(name, self.block.own[name], columns)
+        return self._campaign.parameters(name, self.block.own[name], shared.columns)
 
     def _own_values(self, own: np.ndarray) -> dict[str, np.ndarray]:
         return {name: c.value(own[..., i]) for i, (name, c) in enumerate(self._own.items())}

@@ -5,7 +5,7 @@ measured inputs. Equation numbers are those of McFarland and Swiler (2005), SAND
 """
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 
@@ -17,6 +17,7 @@ from thermal_pymc.inference.lines.distribution import UNWEIGHTED, Distribution
 from thermal_pymc.inference.lines.lines import Kernel
 from thermal_pymc.inference.marginals import inputs_at_scores
 from thermal_pymc.models.interface import ForwardModel
+from thermal_pymc.study.correlations import Correlation
 from thermal_pymc.study.experiment import Experiment, Reading
 from thermal_pymc.study.measurement import MeasurementError
 
@@ -60,6 +61,7 @@ class Scorer:
     seed: int
     precision: float
     prior_width: float = 1.0
+    correlations: Sequence[Correlation] = ()
 
     @cached_property
     def prior(self) -> Distribution:
@@ -178,7 +180,9 @@ class Scorer:
 
     def _distribution(self, measured: Mapping) -> Distribution:
         """The distribution of the true temperature, given the inputs in `measured`."""
-        at_scores = inputs_at_scores(self.model, self.experiment, measured, self.prior_width)
+        at_scores = inputs_at_scores(
+            self.model, self.experiment, measured, self.prior_width, self.correlations
+        )
 
         def response(scores: np.ndarray) -> np.ndarray:
             """The temperature for each draw, from standard normal scores as priors × draws."""

@@ -189,6 +189,7 @@ def _scorer(
         tolerance or None,
         seed,
         _PRECISION,
+        correlations=study.correlations,
     )
 
 
