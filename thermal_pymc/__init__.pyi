@@ -20,6 +20,8 @@ from .networks.campaign import calibration_model as calibration_model
 from .networks.campaign import joint_network as joint_network
 from .physics.slab import slab_temperature as slab_temperature
 from .questions.calibration.calibrate import calibrate as calibrate
+from .questions.calibration.result import Calibration as Calibration
+from .questions.comparison import vv20 as vv20
 from .questions.compliance import compliance as compliance
 from .questions.metrics import area_metric as area_metric
 from .questions.metrics import material_trends as material_trends
@@ -46,8 +48,10 @@ from .report.saved import load_results as load_results
 from .report.surrogate import plot_component_errors as plot_component_errors
 from .report.surrogate import plot_directions as plot_directions
 from .report.verdicts import plot_compliance as plot_compliance
+from .report.verdicts import plot_error as plot_error
 from .report.verdicts import plot_joint as plot_joint
 from .report.verdicts import plot_u_pooling as plot_u_pooling
+from .report.vv20 import plot_vv20 as plot_vv20
 from .study.preparation import forward_model as forward_model
 from .study.preparation import prepare as prepare
 from .study.starter import starter_study as starter_study

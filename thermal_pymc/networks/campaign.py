@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,8 +13,8 @@ from thermal_pymc.errors import InputError
 from thermal_pymc.models.surrogates.emulator import Emulator
 from thermal_pymc.networks.binned.covariance import Binned
 from thermal_pymc.networks.covariance import Covariance, Fitted
-from thermal_pymc.networks.materials import material_log_likelihood
-from thermal_pymc.networks.nodes import log_density, prior_node, specimens_node
+from thermal_pymc.networks.materials import materials_log_likelihood
+from thermal_pymc.networks.nodes import log_density, prior_node, specimen_nodes
 from thermal_pymc.networks.spectral.covariance import Spectral
 from thermal_pymc.networks.unknowns import Unknowns
 from thermal_pymc.study.errors import ErrorModel, uniform
@@ -159,17 +159,9 @@ class Campaign(Unknowns):
 
     @cached_property
     def model(self) -> pm.Model:
-        experiments = self.study.experiments
         with pm.Model() as model:
             shared = {name: prior_node(name, prior) for name, prior in self.shared.items()}
-            variables = dict(shared)
-            for name, indices in self.specimens.items():
-                dim = "experiment" if len(indices) == len(experiments) else f"{name}_experiment"
-                model.add_coord(dim, [experiments[index].name for index in indices])
-                priors = [experiments[index].priors[name] for index in indices]
-                parameters = [self.parameters(name, prior, shared) for prior in priors]
-                label = self.variable_of(name)
-                variables[label] = specimens_node(label, priors, parameters, dim)
+            variables = shared | specimen_nodes(self, shared)
             total = self.shared_log_likelihood(shared) + self.covariance.log_likelihood(variables)
             pm.Potential("error_likelihood", total)
         return model
@@ -179,20 +171,8 @@ class Campaign(Unknowns):
         total = pt.constant(0.0, dtype="float64")
         for name, (lower, upper) in self.prepared.bounds.items():
             total += log_density(self.stated[name], shared[name]) + np.log(upper - lower)
-        typical = self.study.conditions[0]
-        model = self.prepared.model_of(typical)
-        population = partial(self._population, typical, shared)
-        shared = {name: v for name, v in shared.items() if name not in self.own(typical)}
-        for tests in self.study.materials:
-            total += material_log_likelihood(model, tests, typical, shared, population)
-        return total
-
-    def _population(self, experiment: Experiment, shared: Mapping[str, Any], name: str) -> tuple:
-        """Mean and sd of an input, or of its logarithm if it is log-normal."""
-        prior = experiment.priors[name]
-        if prior.hyper or prior.dist == "LogNormal":
-            return tuple(self.parameters(name, prior, shared).values())
-        return prior.mean, prior.sd
+        model = self.prepared.model_of(self.study.conditions[0])
+        return total + materials_log_likelihood(self, model, shared)
 
     def _fitted_rows(self, experiment: Experiment, with_hold_out: bool) -> dict[str, Any]:
         traces = {name: self.prepared.rows(experiment, name) for name in experiment.traces}

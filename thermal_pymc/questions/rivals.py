@@ -9,7 +9,14 @@ import pandas as pd
 
 from thermal_pymc.errors import InputError
 from thermal_pymc.inference.results.provenance import Seed
-from thermal_pymc.questions.evidence import evidence_ratio, without_discrepancy
+from thermal_pymc.questions.calibration.binning_check import with_common_statistics
+from thermal_pymc.questions.evidence import (
+    PlainPosterior,
+    evidence_ratio,
+    plain_campaign,
+    plain_posterior,
+    without_discrepancy,
+)
 from thermal_pymc.questions.inquiry import Answer, Inquiry, plain_study, records
 from thermal_pymc.study.asked import Question, questions_of
 from thermal_pymc.study.prepared import PreparedStudy
@@ -95,11 +102,20 @@ def _compared(inquiry: Inquiry, rivals: Sequence[Inquiry]) -> pd.DataFrame:
                 f"{rival.study.title!r} has other data, or its outputs span other readings; a "
                 "Bayes factor needs the same"
             )
-        theirs, ours = (each.once(without_discrepancy) for each in (rival, inquiry))
+        theirs, ours = _comparable_posteriors(rival, inquiry)
         factor = evidence_ratio(theirs.draws, ours.draws)
         converged = theirs.converged and ours.converged
         rows.append({"rival": rival.study.title} | factor | {"converged": converged})
     return pd.DataFrame(rows)
+
+
+def _comparable_posteriors(*inquiries: Inquiry) -> list[PlainPosterior]:
+    """Each model would reduce a dense trace in its own way, so rivals then share one reduction."""
+    own = [plain_campaign(each) for each in inquiries]
+    common = with_common_statistics(own)
+    if common[0] is own[0]:
+        return [each.once(without_discrepancy) for each in inquiries]
+    return [plain_posterior(campaign, inquiries[0].seed) for campaign in common]
 
 
 def _data(prepared: PreparedStudy) -> np.ndarray:

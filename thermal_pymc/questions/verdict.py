@@ -1,67 +1,137 @@
-"""Is the model valid? One Bayes factor for it, over all experiments."""
+"""Is the model valid? Whether its error is small enough, and whether any can be detected."""
 
+import html
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from thermal_pymc.errors import ConvergenceWarning, InputError
-from thermal_pymc.inference.nested.sampler import Nested
-from thermal_pymc.inference.population.weights import normalised
 from thermal_pymc.inference.results.provenance import Seed
-from thermal_pymc.networks.campaign import verdict_campaign
-from thermal_pymc.questions.evidence import evidence_ratio, without_discrepancy
+from thermal_pymc.questions.adequacy import Adequacy, stated_adequacy
+from thermal_pymc.questions.adequacy.result import ErrorSize
+from thermal_pymc.questions.calibration.calibrate import calibration_of
+from thermal_pymc.questions.comparison import Comparison, comparison_of
+from thermal_pymc.questions.detection import Detection, detection_of
+from thermal_pymc.questions.evidence import without_discrepancy
 from thermal_pymc.questions.inquiry import Answer, Inquiry, plain_study, records
 from thermal_pymc.questions.metrics import Metrics, metrics_of
 from thermal_pymc.study.measurement import Size
 from thermal_pymc.study.prepared import PreparedStudy
 from thermal_pymc.study.study import Study
 
-FACTORS = (1 / 3, 1.0, 3.0)
-_LN10 = np.log(10)
-
 
 @dataclass(frozen=True, repr=False)
 class JointFactor:
-    """The model as it stands against the model plus a smooth discrepancy. Positive favours it.
+    """What `joint_factor` returns.
 
-    `sizes` has the factor at a third of the stated `discrepancy`, at it, and at three times it.
-    `experiments` has each one's own at those sizes, with the others allowed the discrepancy.
-    `assumptions` has the prior of each error term, and whether it was assumed.
+    Attributes
+    ----------
+    verdict, probability, probability_mcse
+        Whether the model's error is within `discrepancy`, and the chance that it is.
+    error
+        Its `mean`, `lower_90` and `upper_90`: in degrees, or as a share if `discrepancy` is one.
+    sensors, traces
+        The same for each sensor, and for each sensor in each experiment.
+    flags
+        Reasons for doubt, in words.
+    log10_bayes_factor, log10_mcse, detected
+        The factor of an exact model over one with an error of that size, and whether it shows an
+        error, however small. `log10` is the same number.
+    sizes, experiments
+        That factor at a third of the size, at it and at three times it; and each experiment's own.
+    assumptions
+        The prior of each error term, and whether it was assumed.
     """
 
-    discrepancy: Size
-    sizes: pd.DataFrame
-    experiments: pd.DataFrame
-    assumptions: pd.DataFrame
-    converged: bool
+    adequacy: Adequacy
+    detection: Detection
 
     @property
-    def log10(self) -> float:
+    def discrepancy(self) -> Size:
+        return self.adequacy.discrepancy
+
+    @property
+    def verdict(self) -> str | None:
+        """'supported', 'rejected' or 'inconclusive'; None if the run has not converged."""
+        return self.adequacy.verdict
+
+    @property
+    def converged(self) -> bool:
+        return self.adequacy.converged
+
+    @property
+    def probability(self) -> float:
+        return self.adequacy.probability
+
+    @property
+    def probability_mcse(self) -> float:
+        return self.adequacy.probability_mcse
+
+    @property
+    def error(self) -> ErrorSize:
+        return self.adequacy.error
+
+    @property
+    def sensors(self) -> pd.DataFrame:
+        return self.adequacy.sensors
+
+    @property
+    def traces(self) -> pd.DataFrame:
+        return self.adequacy.traces
+
+    @property
+    def flags(self) -> list[str]:
+        return self.adequacy.flags
+
+    @property
+    def log10_bayes_factor(self) -> float:
         return float(self.sizes.log10_bayes_factor.iloc[1])
+
+    log10 = log10_bayes_factor
 
     @property
     def log10_mcse(self) -> float:
         return float(self.sizes.log10_mcse.iloc[1])
 
     @property
-    def verdict(self) -> str | None:
-        """'supported', 'rejected' or 'inconclusive'; None if the run has not converged."""
-        return verdict_of(self.sizes) if self.converged else None
+    def detected(self) -> bool | None:
+        return self.detection.detected
+
+    @property
+    def sizes(self) -> pd.DataFrame:
+        return self.detection.sizes
+
+    @property
+    def experiments(self) -> pd.DataFrame:
+        return self.detection.experiments
+
+    @property
+    def assumptions(self) -> pd.DataFrame:
+        terms = pd.concat([self.adequacy.posterior.assumptions, self.detection.assumptions])
+        return terms[~terms.index.duplicated()]
 
     def __repr__(self) -> str:
-        return (
-            f"<JointFactor {self.verdict or 'not converged'}: log10 B = {self.log10:.2f} ± "
-            f"{self.log10_mcse:.2f} against a discrepancy of {self.discrepancy}>"
-        )
+        return "\n".join([f"<JointFactor {self._headline}>", *self.flags])
 
     def _repr_html_(self) -> str:
-        table = self.sizes.assign(verdict=self.verdict or "not converged")
+        lines = "".join(f"<p>{html.escape(line)}</p>" for line in [self._headline, *self.flags])
         assumed = self.assumptions.query("assumed").drop(columns="assumed")
-        priors = assumed.rename(columns={"prior": "assumed prior"}).to_html() * (len(assumed) > 0)
-        return table.to_html(index=False, float_format="{:.3g}".format) + priors
+        priors = assumed.rename(columns={"prior": "assumed prior"}).to_html()
+        return lines + self.sensors.to_html(float_format="{:.3g}".format) + priors
+
+    @property
+    def _headline(self) -> str:
+        if not self.converged:
+            return f"not converged, so there is no verdict on an error of {self.discrepancy}"
+        mean, lower, upper = map(self.adequacy.in_words, self.error)
+        return (
+            f"{self.verdict}: the error is {mean} ({lower} to {upper}), and within "
+            f"{self.discrepancy} with probability {self.probability:.3f} ± "
+            f"{self.probability_mcse:.3f}; log10 B of an exact model = {self.log10:.2f} ± "
+            f"{self.log10_mcse:.2f}"
+        )
 
 
 def joint_factor(
@@ -70,7 +140,10 @@ def joint_factor(
     *,
     random_seed: Seed = None,
 ) -> JointFactor:
-    """Weigh the model against itself plus a smooth discrepancy, over all experiments at once.
+    """The chance that the model's error is within a stated size, over all experiments at once.
+
+    The error is the RMS over a trace, for the worst sensor. One that a change of the inputs can
+    imitate stays invisible.
 
     Parameters
     ----------
@@ -84,86 +157,90 @@ def joint_factor(
     Returns
     -------
     JointFactor
-        With the `verdict`, `log10` and its `log10_mcse`, and tables by size and by experiment.
+        With the `verdict`, its `probability`, and the `error` overall and by sensor.
+        `log10_bayes_factor` says whether any error at all can be detected.
 
     Examples
     --------
     >>> import thermal_pymc as tp
     >>> study = tp.load_study(tp.copy_example("sandia-challenge", "my-study"))
-    >>> tp.joint_factor(study, "3%").verdict
-    'rejected'
+    >>> joint = tp.joint_factor(study, "10%")
+    >>> joint.verdict, joint.detected
+    ('supported', True)
     """
     keys = plain_study(study)
     size = keys.joint if discrepancy is None else Size.parse(discrepancy, keys.temperature_unit)
     if not size or not size.amount:
         raise InputError('state the size of error that matters, as in discrepancy="3%"')
     keys.require_noise_for(["joint"])
-    result = _joint_factor(Inquiry.of(study, random_seed), size)
-    if not result.converged:
-        warnings.warn("the joint factor has not converged", ConvergenceWarning, stacklevel=2)
+    inquiry = Inquiry.of(study, random_seed)
+    sized = replace(inquiry.prepared, study=Study.of_fields(**vars(keys) | {"joint": size}))
+    result = _joint_factor(Inquiry(sized, inquiry.seed))
+    if failure := result.adequacy.failure:
+        warnings.warn(f"there is no verdict, since {failure}", ConvergenceWarning, stacklevel=2)
+    elif not result.detection.converged:
+        message = "the Bayes factor has not converged, and is NaN; the verdict does not rest on it"
+        warnings.warn(message, ConvergenceWarning, stacklevel=2)
     return result
 
 
 def answer(inquiry: Inquiry) -> "VerdictAnswer":
-    assert inquiry.study.joint
-    return VerdictAnswer(_joint_factor(inquiry, inquiry.study.joint), metrics_of(inquiry))
+    joint, held_out = _joint_factor(inquiry), None
+    if any(each.held_out.any() for each in inquiry.study.experiments):
+        held_out = inquiry.once(calibration_of).scores.rms_model.get("held out")
+    # The metrics predict from the posterior of the exact model, which the factor samples.
+    metrics = metrics_of(inquiry) if inquiry.once(without_discrepancy).converged else None
+    return VerdictAnswer(joint, comparison_of(inquiry), metrics, held_out)
 
 
 @dataclass(frozen=True)
 class VerdictAnswer(Answer):
+    """`held_out` is the calibrated model's RMS error on readings that it was not fitted to."""
+
     joint: JointFactor
-    metrics: Metrics
+    comparison: Comparison
+    metrics: Metrics | None
+    held_out: float | None
 
     @property
     def failures(self) -> list[str]:
-        return [] if self.joint.converged else ["The joint factor's sampling has not converged."]
+        failure = self.joint.adequacy.failure
+        return [f"There is no verdict on the model, since {failure}."] if failure else []
+
+    @property
+    def flags(self) -> list[str]:
+        return self.joint.flags
 
     def summary(self) -> dict[str, Any]:
-        joint = self.joint
+        joint, metrics = self.joint, self.metrics
         summary = {
             "verdict": joint.verdict,
             "converged": joint.converged,
             "discrepancy": str(joint.discrepancy),
-            "log10_bayes_factor": joint.log10,
+            "relative": joint.discrepancy.relative,
+            "probability": joint.probability,
+            "probability_mcse": joint.probability_mcse,
+            "error": joint.error._asdict(),
+            "sensors": records(joint.sensors.reset_index()),
+            "traces": records(joint.traces),
+            "held_out_rms": self.held_out,
+            "flags": joint.flags,
+            "vv20": self.comparison.summary(),
+            "detected": joint.detected,
+            "factor_converged": joint.detection.converged,
+            "log10_bayes_factor": joint.log10_bayes_factor,
             "log10_mcse": joint.log10_mcse,
             "sizes": records(joint.sizes),
             "experiments": records(joint.experiments),
-            "metrics": records(self.metrics.regimes),
-            "leave_one_out": records(self.metrics.experiments),
+            "metrics": records(metrics.regimes) if metrics else [],
+            "leave_one_out": records(metrics.experiments) if metrics else [],
             "assumptions": records(joint.assumptions.reset_index()),
         }
         return {"joint": summary}
 
-
-def _joint_factor(inquiry: Inquiry, size: Size) -> JointFactor:
-    study, plain = inquiry.study, inquiry.once(without_discrepancy)
-    campaign = verdict_campaign(inquiry.prepared, size)
-    nested = Nested(campaign, np.random.default_rng([inquiry.seed, 1]))
-    overall, each, converged = [], [], plain.converged
-    for factor in FACTORS:
-        nested.factor = factor
-        draws, shortfall = nested.checked_sample()
-        converged &= not shortfall
-        label = {"factor": factor, "discrepancy": str(Size(factor * size.amount, size.relative))}
-        overall.append(label | evidence_ratio(plain.draws, draws))
-        # Reweighting one experiment's likelihood to no discrepancy gives its own factor.
-        ratios = np.nan_to_num(nested.likelihoods(draws.points, 0.0) - draws.logs, nan=-1e300)
-        for experiment, ratio in zip(study.experiments, ratios.T, strict=True):
-            weights, log_mean = normalised(draws.log_weights + np.clip(ratio, -1e300, 1e300))
-            own = {
-                "log10_bayes_factor": (log_mean - draws.evidence.log) / _LN10,
-                "log10_mcse": np.linalg.norm(weights - draws.weights) / _LN10,
-            }
-            each.append({"experiment": experiment.name, "regime": experiment.regime} | label | own)
-    sizes, experiments = pd.DataFrame(overall), pd.DataFrame(each)
-    if len(study.experiments) == 1:
-        experiments = experiments.assign(**sizes)
-    assumptions = pd.DataFrame(campaign.errors.described()).set_index("term")
-    return JointFactor(size, sizes, experiments, assumptions, bool(converged))
+    def files(self) -> dict[str, Any]:
+        return {"vv20.nc": self.comparison.readings}
 
 
-def verdict_of(sizes: pd.DataFrame) -> str:
-    """A factor within two errors of one has no sign."""
-    margins = sizes.log10_bayes_factor.abs() - 2 * sizes.log10_mcse
-    signs = set(np.sign(sizes.log10_bayes_factor).where(margins > 0, 0))
-    return "supported" if signs == {1} else "rejected" if signs == {-1} else "inconclusive"
+def _joint_factor(inquiry: Inquiry) -> JointFactor:
+    return JointFactor(inquiry.once(stated_adequacy), detection_of(inquiry))

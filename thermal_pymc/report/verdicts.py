@@ -1,19 +1,69 @@
-"""Figures of the joint factor, the pooled metrics and compliance."""
+"""Figures of the model's error, the joint factor and the pooled metrics."""
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.ticker import LogLocator, NullFormatter
 
 from thermal_pymc.questions.compliance import Compliance
 from thermal_pymc.questions.metrics import Metrics
 from thermal_pymc.questions.verdict import JointFactor
-from thermal_pymc.report.style import COLOURS, GREY, axes, line_style, series_style
+from thermal_pymc.report.style import (
+    COLOURS,
+    GREY,
+    axes,
+    line_style,
+    literal,
+    series_style,
+    with_unit,
+)
+
+_MOST_TRACES = 16
+
+
+def plot_error(joint: JointFactor, *, ax: Axes | None = None) -> Axes:
+    """Draw the model's error in each trace, with its 90 % interval, against the size that matters.
+
+    Parameters
+    ----------
+    joint : JointFactor
+        What `joint_factor` returned.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default, a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The worst 16 traces are drawn, on a logarithmic scale.
+
+    Examples
+    --------
+    >>> import thermal_pymc as tp
+    >>> study = tp.load_study(tp.copy_example("sandia-2005", "my-study"))
+    >>> tp.plot_error(tp.joint_factor(study, "3%", random_seed=1)).get_xlabel()
+    'RMS error (% of the rise)'
+    """
+    ax, size = axes(ax), joint.discrepancy
+    worst = joint.traces.nlargest(_MOST_TRACES, "mean")
+    scale, rows = 100 if size.relative else 1, np.arange(len(worst))
+    ax.hlines(rows, scale * worst.lower_90, scale * worst.upper_90, color=COLOURS[0])
+    ax.plot(scale * worst["mean"], rows, linestyle="", **series_style(0))
+    ax.axvline(scale * size.amount, color=COLOURS[1], linestyle="--", label="the size that matters")
+    labels = [literal(f"{row.experiment}: {row.sensor}") for row in worst.itertuples()]
+    ax.set_yticks(rows, labels, fontsize="x-small")
+    unit = "% of the rise" if size.relative else joint.adequacy.posterior.study.temperature_unit
+    ax.set(xscale="log", xlabel=with_unit("RMS error", unit), ylim=(len(worst) - 0.5, -0.5))
+    ax.xaxis.set_major_locator(LogLocator(subs=(1, 3)))
+    ax.xaxis.set_major_formatter("{x:g}")
+    ax.xaxis.set_minor_formatter(NullFormatter())
+    ax.legend(frameon=False, fontsize="small", loc="lower right", bbox_to_anchor=(1, 1))
+    return ax
 
 
 def plot_joint(joint: JointFactor, *, ax: Axes | None = None) -> Axes:
-    """Draw the joint Bayes factor against the size of discrepancy that the rival is allowed.
+    """Draw the Bayes factor of an exact model against the size of error that its rival has.
 
     The sizes are a third of the stated one, that one, and three times it. Grey lines are each
-    experiment's own factor, and show whether one of them decides the verdict.
+    experiment's own factor, and show which of them reveals an error.
 
     Parameters
     ----------
@@ -57,7 +107,7 @@ def plot_joint(joint: JointFactor, *, ax: Axes | None = None) -> Axes:
     ax.set_yscale("symlog", linthresh=1)
     ax.yaxis.set_major_formatter("{x:g}")
     ax.set_xticks(range(3), sizes.discrepancy)
-    ax.set(xlabel="Size of the discrepancy", ylabel="log₁₀ B; positive favours the model")
+    ax.set(xlabel="Size of the discrepancy", ylabel="log₁₀ B; negative detects an error")
     ax.margins(x=0.15, y=0.1)
     ax.legend(frameon=False)
     return ax

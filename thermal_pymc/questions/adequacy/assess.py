@@ -70,7 +70,7 @@ def adequacy_of(inquiry: Inquiry, size: Size) -> Adequacy:
         for each in traces
     ]
     tables = pd.DataFrame(sensors).set_index("sensor"), pd.DataFrame(rows)
-    return Adequacy(size, after.ravel(), weights.ravel(), mcse, *tables, posterior)
+    return Adequacy(size, after.ravel(), weights.ravel(), mcse, *tables, posterior, [])
 
 
 def stated_adequacy(inquiry: Inquiry) -> Adequacy:

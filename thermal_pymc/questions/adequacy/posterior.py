@@ -12,7 +12,7 @@ from thermal_pymc.networks.campaign import Campaign
 from thermal_pymc.questions.calibration import refinement, solver_check
 from thermal_pymc.questions.calibration.calibrate import calibration_of
 from thermal_pymc.questions.calibration.result import Calibration
-from thermal_pymc.questions.calibration.sampling import sample_campaign
+from thermal_pymc.questions.calibration.sampling import sample_campaign, with_bins_checked
 from thermal_pymc.questions.inquiry import Inquiry
 from thermal_pymc.study.measurement import Size
 from thermal_pymc.study.prepared import PreparedStudy
@@ -34,14 +34,16 @@ def posterior_about(inquiry: Inquiry, size: Size) -> Calibration:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)  # the result says whether it converged
         if not prepared.surrogates:
-            return Calibration(*solver_check.refined(prepared, sample, campaign_of=campaign_of))
-        if "calibration" not in prepared.study.questions:
-            return Calibration(*refinement.refined(prepared, sample, inquiry.seed, campaign_of))
-        # The calibration has the simulator's runs to spend, and spends them in the same place.
-        campaign = campaign_of(inquiry.once(calibration_of).campaign.prepared)
-        idata, rng = sample(campaign, 0), np.random.default_rng([inquiry.seed, 6])
-        check = refinement.checked(campaign, idata, rng, runs_simulator=False)
-        return Calibration(campaign, idata, check)
+            campaign, idata = solver_check.refined(prepared, sample, campaign_of=campaign_of)
+            check = None
+        elif "calibration" not in prepared.study.questions:
+            campaign, idata, check = refinement.refined(prepared, sample, inquiry.seed, campaign_of)
+        else:
+            # The calibration has the simulator's runs to spend, and spends them in the same place.
+            campaign = campaign_of(inquiry.once(calibration_of).campaign.prepared)
+            idata, rng = sample(campaign, 0), np.random.default_rng([inquiry.seed, 6])
+            check = refinement.checked(campaign, idata, rng, runs_simulator=False)
+        return Calibration(*with_bins_checked(campaign, idata, sample), check)
 
 
 def time_weights(times: np.ndarray) -> np.ndarray:

@@ -45,6 +45,7 @@ class Adequacy:
     sensors: pd.DataFrame
     traces: pd.DataFrame
     posterior: Calibration
+    flags: list[str]
 
     @property
     def probability(self) -> float:
@@ -54,6 +55,12 @@ class Adequacy:
     @property
     def error(self) -> ErrorSize:
         return ErrorSize.of(self.draws, self.weights)
+
+    def in_words(self, error: float) -> str:
+        """An error in the terms of `discrepancy`."""
+        if self.discrepancy.relative:
+            return f"{100 * error:.3g} %"
+        return f"{error:.3g} {self.posterior.study.temperature_unit}"
 
     @property
     def converged(self) -> bool:

@@ -14,9 +14,14 @@ from thermal_pymc.inference.results.stack import Result, from_groups, groups_of
 from thermal_pymc.inference.retries import study_seed
 from thermal_pymc.models.surrogates.emulator import Emulator
 from thermal_pymc.networks.campaign import Campaign, calibration_campaign
+from thermal_pymc.networks.unknowns import Unknowns
 from thermal_pymc.questions.calibration import refinement, solver_check
 from thermal_pymc.questions.calibration.result import Calibration
-from thermal_pymc.questions.calibration.sampling import sample_campaign, with_pointwise_groups
+from thermal_pymc.questions.calibration.sampling import (
+    sample_campaign,
+    with_bins_checked,
+    with_pointwise_groups,
+)
 from thermal_pymc.questions.inquiry import Inquiry
 from thermal_pymc.study.observed import study_of_observed
 from thermal_pymc.study.preparation import prepare, prepare_for
@@ -100,8 +105,8 @@ def calibration_of(
     method, rng = method or sampler.method, np.random.default_rng([inquiry.seed, 5])
     usual = {"random_seed": inquiry.seed, "progressbar": inquiry.progressbar}
     options = {"draws": sampler.draws, "chains": sampler.chains} | usual | options
-    campaign, check = calibration_campaign(prepared), None
-    if not campaign.specimens and not campaign.stated:
+    unknowns, check = Unknowns(inquiry.study), None
+    if not unknowns.specimens and not unknowns.shared:
         raise InputError("every input is known, so there is nothing to calibrate; give one a prior")
 
     def sample(campaign: Campaign, refits: int) -> Result:
@@ -113,6 +118,7 @@ def calibration_of(
 
     has_surrogate = bool(prepared.surrogates and inquiry.study.experiments)
     if idata is not None:
+        campaign = calibration_campaign(prepared)
         check = refinement.checked(campaign, idata, rng) if has_surrogate else None
     else:
         with warnings.catch_warnings():
@@ -121,6 +127,7 @@ def calibration_of(
                 campaign, idata, check = refinement.refined(prepared, sample, inquiry.seed)
             else:
                 campaign, idata = solver_check.refined(prepared, sample)
+            campaign, idata = with_bins_checked(campaign, idata, sample)
         attrs = groups_of(idata)["posterior"].attrs
         if not attrs.get("converged", True):
             message = f"{attrs['method']} has {attrs['convergence']}"

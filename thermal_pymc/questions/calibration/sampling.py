@@ -1,6 +1,8 @@
 """Sampling a campaign. The choice of sampler changes the cost, and never the likelihood."""
 
+import itertools
 import warnings
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -14,11 +16,13 @@ from thermal_pymc.inference.retries import sample_until_converged
 from thermal_pymc.models.simulators.called import Called
 from thermal_pymc.networks.binned.covariance import Binned
 from thermal_pymc.networks.campaign import Campaign
+from thermal_pymc.questions.calibration import binning_check
 from thermal_pymc.tensors.threads import one_blas_thread
 
 # Any other option is one of IISGA's, and asks for that.
 _OF_EVERY_SAMPLER = {"draws", "chains", "cores", "random_seed", "progressbar", "predictive"}
 _MOST_FOR_A_POPULATION = 40  # unknowns, beyond which IISGA is no way out for `nested`
+_FIRST_REBINNING = 100  # as the number of a refit, beyond those of any mesh or surrogate
 _MOST_POINTWISE = 4_000_000  # values in each group
 
 
@@ -69,6 +73,19 @@ def sample_campaign(
     if method not in ("iisga", "isa"):
         options["checkpoint"] = None
     return sample_until_converged(campaign.model, method, first_draws=4 * population, **options)
+
+
+def with_bins_checked(
+    campaign: Campaign, idata: Result, sample: Callable[[Campaign, int], Result]
+) -> tuple[Campaign, Result]:
+    """Sampled again if a dense trace's points do not serve the posterior."""
+    numbers = itertools.count(_FIRST_REBINNING)
+    return binning_check.refined(
+        campaign,
+        idata,
+        lambda finer: sample(finer, next(numbers)),
+        lambda campaign, idata: thinned_draws(campaign, idata, 200),
+    )
 
 
 def thinned_draws(campaign: Campaign, idata: Result, count: int) -> dict[str, np.ndarray]:

@@ -1,0 +1,68 @@
+"""Can any error be detected? The Bayes factor of an exact model over one with a discrepancy."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from thermal_pymc.inference.nested.sampler import Nested
+from thermal_pymc.inference.population.weights import normalised
+from thermal_pymc.networks.campaign import verdict_campaign
+from thermal_pymc.questions.evidence import evidence_ratio, without_discrepancy
+from thermal_pymc.questions.inquiry import Inquiry
+from thermal_pymc.study.measurement import Size
+
+FACTORS = (1 / 3, 1.0, 3.0)
+_LN10 = np.log(10)
+
+
+@dataclass(frozen=True)
+class Detection:
+    """The factor at three `sizes` of discrepancy, and each of the `experiments`' own.
+
+    They are NaN unless their sampling `converged`.
+    """
+
+    sizes: pd.DataFrame
+    experiments: pd.DataFrame
+    assumptions: pd.DataFrame
+    converged: bool
+
+    @property
+    def detected(self) -> bool | None:
+        """None unless the factor has one sign, by over two of its errors, at all three sizes."""
+        factors = self.sizes.log10_bayes_factor
+        signs = set(np.sign(factors).where(factors.abs() > 2 * self.sizes.log10_mcse, 0))
+        return True if signs == {-1} else False if signs == {1} else None
+
+
+def detection_of(inquiry: Inquiry) -> Detection:
+    study, plain = inquiry.study, inquiry.once(without_discrepancy)
+    size = study.joint
+    assert size
+    campaign = verdict_campaign(plain.nested.campaign.prepared, size)
+    nested = Nested(campaign, np.random.default_rng([inquiry.seed, 1]))
+    overall, each, converged = [], [], plain.converged
+    for factor in FACTORS:
+        nested.factor = factor
+        draws, shortfall = nested.checked_sample()
+        converged &= not shortfall
+        label = {"factor": factor, "discrepancy": str(Size(factor * size.amount, size.relative))}
+        overall.append(label | evidence_ratio(plain.draws, draws))
+        # Reweighting one experiment's likelihood to no discrepancy gives its own factor.
+        ratios = np.nan_to_num(nested.likelihoods(draws.points, 0.0) - draws.logs, nan=-1e300)
+        for experiment, ratio in zip(study.experiments, ratios.T, strict=True):
+            weights, log_mean = normalised(draws.log_weights + np.clip(ratio, -1e300, 1e300))
+            own = {
+                "log10_bayes_factor": (log_mean - draws.evidence.log) / _LN10,
+                "log10_mcse": np.linalg.norm(weights - draws.weights) / _LN10,
+            }
+            each.append({"experiment": experiment.name, "regime": experiment.regime} | label | own)
+    sizes, experiments = pd.DataFrame(overall), pd.DataFrame(each)
+    if len(study.experiments) == 1:
+        experiments = experiments.assign(**sizes)
+    if not converged:
+        blank = {"log10_bayes_factor": np.nan, "log10_mcse": np.nan}
+        sizes, experiments = sizes.assign(**blank), experiments.assign(**blank)
+    assumptions = pd.DataFrame(campaign.errors.described()).set_index("term")
+    return Detection(sizes, experiments, assumptions, bool(converged))
