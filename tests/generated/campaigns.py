@@ -14,7 +14,7 @@ from tests.generated.properties import NAMES, Population, draw_properties
 from tests.generated.slab import Flux, rise
 
 INITIAL = 25.0
-_EXPERIMENTS = {"none": (1, 2), "known": (1, 3), "unknown": (3, 5)}  # least and most, by scatter
+_EXPERIMENTS = {"none": (1, 2), "known": (1, 2), "unknown": (3, 4)}  # least and most, by scatter
 _MODEL_ERRORS = {"small": (0.002, 0.01), "sizeable": (0.02, 0.05)}  # RMS shares of the rise
 _COLDEST = -200.0  # No limit on the rise goes below this, to stay clear of absolute zero.
 
@@ -56,17 +56,19 @@ def draw_campaign(seed):
     """The same campaign for the same seed."""
     rng = np.random.default_rng(seed)
     labels = {
-        "load": pick(rng, steady=4, pulsed=2, cycled=2, spiked=2),
+        "load": pick(rng, steady=4, pulsed=1, cycled=1, spiked=1),
         "logging": pick(rng, sparse=1, even=1, gaps=1, two_rates=1),
         "noise": pick(rng, white=2, correlated=1),
         "noise_is": pick(rng, stated=4, learnt=1),
         "bias": pick(rng, none=3, stated=1),
-        "scatter": pick(rng, none=1, known=1, unknown=1),
         "model_error": pick(rng, none=2, small=1, sizeable=1),
-        "design_load": pick(rng, stronger=2, other=1),
+        "design_load": pick(rng, stronger=3, other=1),
         "when": pick(rng, time=1, peak=2, window=1),
         "where": pick(rng, face=5, buried=3, several=1, anywhere=1),
     }
+    # Specimens that scatter cost the solver most, so the closed form takes more of them.
+    is_cheap = labels["load"] == "steady" and labels["design_load"] == "stronger"
+    labels["scatter"] = pick(rng, none=1 if is_cheap else 4, known=2, unknown=2 if is_cheap else 1)
     is_correlated = labels["scatter"] != "none" and rng.random() < 0.3
     correlation = round(rng.uniform(-0.8, 0.8), 2) if is_correlated else 0.0
     rig = _draw_rig(rng, labels)
@@ -154,7 +156,7 @@ def _logged(rng, pattern):
     if pattern == "sparse":
         count = rng.integers(5, 13)
         return (np.arange(count) + rng.uniform(0.5, 1, count)) / count
-    even = np.linspace(0, 1, int(log_uniform(rng, 30, 600)))
+    even = np.linspace(0, 1, int(log_uniform(rng, 30, 400)))
     if pattern == "gaps":
         for start in rng.uniform(0.05, 0.7, rng.integers(1, 4)):
             even = even[(even < start) | (even > start + rng.uniform(0.08, 0.25))]

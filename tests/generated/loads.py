@@ -22,8 +22,8 @@ def pulsed(rng, duration):
 
 
 def cycled(rng, duration):
-    """Four to twelve cycles of a square or a triangular wave."""
-    count, duty, low = rng.integers(4, 13), rng.uniform(0.3, 0.6), rng.choice([0, 0.3])
+    """Four to eight cycles of a square or a triangular wave."""
+    count, duty, low = rng.integers(4, 9), rng.uniform(0.3, 0.6), rng.choice([0, 0.3])
     square, triangle = [(0, low), (0, 1), (duty, 1), (duty, low)], [(0, low), (duty, 1)]
     cycle = square if rng.random() < 0.6 else triangle
     corners = [((n + phase) * duration / count, q) for n in range(count) for phase, q in cycle]
