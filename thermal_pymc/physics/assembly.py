@@ -129,8 +129,10 @@ class Assembly:
             *self._histories,
         ]
 
-    def constants(self, positions: np.ndarray, stencils: np.ndarray) -> Network:
-        """The arrays that no input changes. `Network` says what the two arguments are."""
+    def constants(
+        self, positions: np.ndarray, stencils: np.ndarray, step_stencils: np.ndarray
+    ) -> Network:
+        """The arrays that no input changes. `Network` says what the arguments are."""
         stored, sources, link_ends = map(_table, (self._stored, self._sources, self._linked))
         # Links that meet at a node in one material share a term, which is then evaluated once.
         link_terms, term_of_end = np.unique(link_ends, axis=0, return_inverse=True)
@@ -171,6 +173,7 @@ class Assembly:
             steps=np.array(self._steps),
             positions=positions.astype(float),
             stencils=stencils.astype(np.int64),
+            step_stencils=step_stencils.astype(np.int64),
         )
 
     def _add_curve(self, breaks: np.ndarray, coefficients: Any, shift: Any = 0.0) -> int:

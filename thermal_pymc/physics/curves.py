@@ -130,6 +130,18 @@ def at_stages(history: History, values: Values, steps: tuple[float, ...]) -> Any
 
 
 @lru_cache(maxsize=64)
+def heights_of(history: History) -> tuple[np.ndarray, list[str], np.ndarray]:
+    """The history's times, the inputs among its values, and heights as (1 + inputs) × times.
+
+    The first row has the values that are plain numbers. Each other is one where its input stands.
+    """
+    names = list(dict.fromkeys(value for value in history.values if isinstance(value, str)))
+    numbers = [0.0 if isinstance(value, str) else value for value in history.values]
+    indicators = [[float(value == name) for value in history.values] for name in names]
+    return np.array(history.times, float), names, np.array([numbers, *indicators], float)
+
+
+@lru_cache(maxsize=64)
 def _projected_basis(history: History, steps: tuple[float, ...]) -> tuple[list[Slot], np.ndarray]:
     """Slots, and what a unit of each adds to the history, as slots × stages.
 
@@ -138,12 +150,10 @@ def _projected_basis(history: History, steps: tuple[float, ...]) -> tuple[list[S
 
         mean + slope × u,    mean = ∫ f du,    slope = 12 ∫ f u du
     """
-    names = list(dict.fromkeys(value for value in history.values if isinstance(value, str)))
-    numbers = [0.0 if isinstance(value, str) else value for value in history.values]
-    indicators = [[float(value == name) for value in history.values] for name in names]
+    times, names, all_heights = heights_of(history)
 
     # Between these cuts f u is a quadratic, which two Gauss points integrate exactly.
-    edges, times = np.array(steps), np.array(history.times)
+    edges = np.array(steps)
     cuts = np.union1d(edges, times[(times > 0) & (times < edges[-1])])
     gauss_shares = 0.5 + np.array([[-1], [1]]) / 12**0.5
     points = (cuts[:-1] + np.diff(cuts) * gauss_shares).ravel()
@@ -154,7 +164,7 @@ def _projected_basis(history: History, steps: tuple[float, ...]) -> tuple[list[S
     u = (points - edges[step]) / step_length - 0.5
 
     rows = []
-    for heights in (numbers, *indicators):
+    for heights in all_heights:
         f_du = du * np.interp(points, times, heights)
         mean, slope = np.bincount(step, f_du), 12 * np.bincount(step, f_du * u)
         first_stage, second_stage = mean + (GAMMA - 0.5) * slope, mean + 0.5 * slope

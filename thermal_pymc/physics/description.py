@@ -51,6 +51,11 @@ class History:
     times: tuple[float, ...] = (0.0,)
     factors: tuple[Slot, ...] = ()
 
+    def __hash__(self) -> int:
+        # Every solve looks its histories up, and hashing all of a long record would outlast it.
+        stride = len(self.values) // 16 + 1
+        return hash((self.values[::stride], self.times[::stride], self.factors))
+
 
 @dataclass(frozen=True)
 class Burn:

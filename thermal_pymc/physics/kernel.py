@@ -435,7 +435,7 @@ def _read(
             step += 1
         while time < steps[step]:
             step -= 1
-        first_end = min(max(step - 1, 0), ends - 4)
+        first_end = min(network.step_stencils[step], ends - 4)
         _cubic(time, steps, first_end, along, along_slopes)
         is_reached = time <= steps[ends - 1] * (1 + 1e-9)
         total = 0.0 if is_reached else np.nan

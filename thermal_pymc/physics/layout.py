@@ -41,6 +41,8 @@ class Network(NamedTuple):
     positions: np.ndarray
     # For each node, the first of the four nodes that interpolate a reading at or just short of it.
     stencils: np.ndarray
+    # For each step, the first of the four ends of steps that interpolate a reading within it.
+    step_stencils: np.ndarray
 
 
 class Row(NamedTuple):

@@ -9,10 +9,12 @@ from scipy.special import ndtri
 
 from thermal_pymc.errors import InputError
 from thermal_pymc.inference.coordinates import specimen_at
+from thermal_pymc.models.builtin.conduction import Conduction
 from thermal_pymc.models.interface import ForwardModel
 from thermal_pymc.networks.campaign import Campaign
 from thermal_pymc.networks.covariance import Departure, Draws, Simulation
 from thermal_pymc.study.experiment import Experiment
+from thermal_pymc.study.meshing import whole_case
 from thermal_pymc.study.prepared import baseline_of
 from thermal_pymc.study.sensor import shown
 
@@ -43,14 +45,21 @@ def typical_of(inputs: Mapping[str, Any]) -> dict[str, float]:
 
 
 def meshed_for(
-    model: ForwardModel, conditions: Experiment, specimens: Sequence[Mapping[str, float]]
+    model: ForwardModel,
+    conditions: Experiment,
+    specimens: Sequence[Mapping[str, float]],
+    keeps_peaks: bool = True,
 ) -> ForwardModel:
     """A built-in model, on a mesh and steps that suit those inputs in `conditions`.
 
-    The study's own mesh was made for the priors' centre, which the data may have left far behind.
+    The study's own mesh was made for the priors, which the data may have left far behind. If it
+    `keeps_peaks`, the extremes on its `fine_times` are the true ones, to within its tolerance, at
+    each place of `conditions`, even if they come before the first of its times.
     """
-    cases = [conditions.case(inputs) for inputs in specimens]
-    return model.resolved(cases)
+    if not isinstance(model, Conduction):
+        return model
+    cases = [whole_case(conditions, inputs) for inputs in specimens]
+    return replace(model, keeps_early_peaks=keeps_peaks).resolved(cases)
 
 
 def simulate(

@@ -18,6 +18,7 @@ from thermal_pymc.models.surrogates.emulated import Emulated
 from thermal_pymc.models.surrogates.graph_model import graph_model
 from thermal_pymc.study import calling, grid, training
 from thermal_pymc.study.experiment import Experiment
+from thermal_pymc.study.meshing import first_meshed
 from thermal_pymc.study.prepared import PreparedStudy
 from thermal_pymc.study.simulator import Simulator
 from thermal_pymc.study.study import Study
@@ -131,9 +132,9 @@ def direct_model(
     model: ForwardModel, conditions: Sequence[Experiment], times: Any = None
 ) -> ForwardModel:
     """The model itself, made ready for `conditions`. `times` replace a function's stated ones."""
-    cases = [each.case() for each in conditions]
     if not isinstance(model, Simulator):
-        return model.resolved(cases)
+        return first_meshed(model, conditions)
+    cases = [each.case() for each in conditions]
     priors = training.design_priors(model, conditions)
     if model.keys.kind == "pytensor":
         labels: Any = {"time": model.times, "sensors": model.keys.sensors}
@@ -166,7 +167,7 @@ def untrained(
     """Ready to run `model` for `conditions`, with no run made yet."""
     priors, runner = training.design_priors(model, conditions), None
     if not isinstance(model, Simulator):
-        model = model.resolved([each.case() for each in conditions])
+        model = first_meshed(model, conditions)
         runner = training.solver_runner(model, conditions, progressbar)
     elif model.table is None:
         calling.check_uses(model, priors)

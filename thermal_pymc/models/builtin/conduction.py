@@ -6,9 +6,14 @@ spacings h is therefore about u + C h², and comparing it with u(h/2) gives Rich
     u        ≈ u(h/2) + (u(h/2) − u(h)) / 3
     u(h) − u ≈ 4/3 (u(h) − u(h/2))
 
+That holds only once both solutions see all that happens. Two sets of steps that stride over the same
+spike agree with each other, and so do two meshes that are both too coarse to feel it. The solution
+that a model is checked against, its `reference`, therefore also ends a step at every corner of every
+history, and has very thin volumes at the faces.
+
 `Conduction.resolved` starts coarse, and refines the steps and the mesh in turn until the estimated
-error of every reading is small enough. They then stay fixed, so that the temperatures do not jump
-as a sampler moves the inputs.
+error is small enough, at the readings and between them. They then stay fixed, so that the
+temperatures do not jump as a sampler moves the inputs.
 """
 
 from __future__ import annotations
@@ -16,22 +21,31 @@ from __future__ import annotations
 from abc import abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 
 from thermal_pymc.errors import InputError
+from thermal_pymc.models.builtin.blame import steps_to_cut
+from thermal_pymc.models.builtin.checks import Checks, Target
 from thermal_pymc.models.interface import Case, ForwardModel
+from thermal_pymc.physics import steps as stepping
 from thermal_pymc.physics.assembly import Assembly, order_for
-from thermal_pymc.physics.curves import GAMMA, Values
-from thermal_pymc.physics.description import Face, Material, Scale, histories_of
+from thermal_pymc.physics.curves import Values
+from thermal_pymc.physics.description import Face, History, Material, Scale, histories_of
+from thermal_pymc.physics.features import Features, features_of
 
-# Refining stops at this many nodes × steps. An error that is still too large is then reported.
-_MOST_WORK = 400_000
+# Refining stops at this many nodes × steps, and more for each corner of a history, up to a limit.
+# An error that is still too large is then reported.
+_USUAL_WORK, _WORK_FOR_A_CORNER, _MOST_WORK = 400_000, 4000, 4_000_000
 # A second-order error is this many times the change that halving every spacing makes.
 RICHARDSON = 4 / 3
-# A rise of fewer degrees counts as this many, so that a case with no heating has a tolerance too.
-_LEAST_RISE = 0.1
+# The shares of the tolerance that the steps, and the mesh, may each use in successive attempts.
+_SHARES = (0.5, 0.5, 0.4, 0.3)
+# Beyond this many nodes × steps, suiting inputs that the data may rule out would slow every sampler.
+# Such a model is refined for them only if a history makes it err by this many tolerances.
+_SLOW_WORK, _SLOW_SLACK = 10_000, 3.0
 # How many times to halve every step in the hope that a failing solver then succeeds.
 _MOST_FAILURES = 4
 
@@ -48,11 +62,15 @@ class Conduction(ForwardModel):
         The error allowed in any reading, as a share of the largest rise.
     steps
         The times (s) at which steps begin and end. They are empty until `resolved` chooses them.
+    keeps_early_peaks
+        Whether the tolerance holds at a peak that comes before the first reading, even if no load
+        changes with time. A battery's first flash needs twice the nodes that its readings do.
     """
 
     scale: Scale
     tolerance: float
     steps: tuple[float, ...] = ()
+    keeps_early_peaks: bool = False
     # This holds the solver's `Network` once it is built. A list can be filled in a frozen class.
     _constants: list = field(default_factory=list, init=False, compare=False, repr=False)
 
@@ -82,13 +100,30 @@ class Conduction(ForwardModel):
     def meshes_to_try(self) -> Iterator[Self]:
         """The same model with each small change to its mesh that might lower the error."""
 
+    def leaner_meshes(self) -> Iterator[Self]:
+        """The same model on each mesh with fewer nodes that might do as well."""
+        return iter(())
+
+    def with_fine_faces(self) -> Self:
+        """The same model with a mesh that feels even a brief change in what a face is given."""
+        return self
+
     def with_finer_steps(self) -> Self:
         """The same model with every step halved."""
-        return self._with_steps(_halved(np.array(self.steps), np.arange(len(self.steps) - 1)))
+        return self._with_steps(stepping.halved(np.array(self.steps)))
 
     def halved(self) -> Self:
         """The same model with every spacing and every step halved."""
         return self.on_finer_mesh().with_finer_steps()
+
+    @cached_property
+    def reference(self) -> Self:
+        """A model at least twice as fine, which misses nothing that the histories do.
+
+        This one's error is about `RICHARDSON` times their difference. With a long record it is slow,
+        since it takes a step for every sample.
+        """
+        return self.on_finer_mesh().with_fine_faces()._through_corners(parts=2)
 
     def temperature(self, inputs: Mapping[str, Any], place: Any, time: Any) -> Any:
         import pytensor.tensor as pt
@@ -99,14 +134,32 @@ class Conduction(ForwardModel):
         rows, net = self._rows(inputs, place, time, pt)
         return self.scale.from_kelvin(SolverOp(kernel.temperatures, kernel.adjoint)(rows, *net))
 
-    def resolved(self, cases: Sequence[Case]) -> Self:
-        """The model with steps and a mesh that each use half of the tolerance on `cases`."""
-        end = max(max(case.time.max() for case in cases), 1e-9)
-        model = self._with_steps(self._first_steps(end))
+    def resolved(self, cases: Sequence[Case], spread: Sequence[Case] = ()) -> Self:
+        """The model with steps and a mesh that keep its tolerance.
+
+        Parameters
+        ----------
+        cases
+            The tolerance is kept at their places, at their readings and between them.
+        spread
+            Further cases, which shape the mesh only if it would otherwise miss the tolerance on
+            them. Any at which the solver fails is passed over.
+        """
+        end = max(max(case.time.max() for case in (*cases, *spread)), 1e-9)
+        model = self._with_steps(stepping.first_steps(features_of(self._histories, end), end))
         # The steps that are needed depend on the mesh, and the reverse. So a loose first pass finds
-        # roughly the right ones cheaply, and a second pass meets the tolerance.
-        for share in (5.0, 0.5):
-            model = model._with_enough_steps(cases, share)._with_enough_nodes(cases, share)
+        # roughly the right ones cheaply.
+        model = model._with_enough_steps(cases, 5.0)._with_enough_nodes(cases, 5.0)
+        shaping, others = list(cases), list(spread)
+        for share in _SHARES:
+            model = model._with_enough_steps(shaping, share)
+            if not np.isin(model._features.corners, model.steps).all():
+                model = model._with_enough_steps(shaping, share, at_every_corner=True)
+            model = model._with_enough_nodes(shaping, share)
+            if (missed := model._most_missed(others)) is not None:
+                shaping.append(others.pop(missed))
+            elif not self.tolerance < model.relative_error(shaping) < np.inf:
+                break
         return model
 
     def fine_times(self, place: float, end: float) -> np.ndarray:
@@ -117,13 +170,17 @@ class Conduction(ForwardModel):
 
     def discretisation_error(self, case: Case) -> float:
         """Richardson's estimate of the largest error in any reading, in degrees."""
-        finer = self.halved()
-        solved = [model.evaluate(case.inputs, case.place, case.time) for model in (self, finer)]
-        return RICHARDSON * float(np.abs(solved[0] - solved[1]).max())
+        own, better = (
+            m.evaluate(case.inputs, case.place, case.time) for m in (self, self.reference)
+        )
+        return RICHARDSON * float(np.abs(own - better).max())
 
     def relative_error(self, cases: Sequence[Case]) -> float:
-        """The same over several `cases`, as a share of each one's largest rise."""
-        return RICHARDSON * self.tolerance * self._gap(cases, self.halved()._solved(cases))
+        """The same at and between the readings of `cases`, as a share of each one's largest rise.
+
+        It is infinite if any solve fails.
+        """
+        return RICHARDSON * self._worst(self.reference._targets(cases))
 
     def states(self, inputs: Mapping[str, float]) -> np.ndarray:
         """Temperatures (K) as states × nodes, or an empty array if the solver fails.
@@ -157,9 +214,10 @@ class Conduction(ForwardModel):
             raise InputError("this model has no mesh yet; take it from tp.forward_model(study)")
         values = Values({name: inputs[name] for name in self.inputs}, library, [place, time])
         assembly = Assembly(values, self.scale, self.steps, order_for(*self.parts), self.nodes)
-        positions, *mesh = self.lay_out(assembly, place)
+        positions, node_positions, stencils = self.lay_out(assembly, place)
         if not self._constants:
-            self._constants.append(assembly.constants(*mesh))
+            step_stencils = stepping.stencils_of(np.array(self.steps), self._features.jumps)
+            self._constants.append(assembly.constants(node_positions, stencils, step_stencils))
         pieces, net = assembly.pieces(values("initial")), self._constants[0]
         # Adding zeros gives every reading both a position and a time, where several share one.
         zeros = library.zeros_like(place + time, dtype="float64")
@@ -168,94 +226,112 @@ class Conduction(ForwardModel):
     def _with_steps(self, steps: np.ndarray) -> Self:
         return replace(self, steps=tuple(steps.tolist()))
 
-    def _first_steps(self, end: float) -> np.ndarray:
-        """A few steps that crowd the start, since a heated face rises as √t, and meet each jump."""
+    def _through_corners(self, parts: int) -> Self:
+        steps = stepping.through_corners(np.array(self.steps), parts, self._features)
+        return self._with_steps(steps)
+
+    @property
+    def _histories(self) -> Iterator[History]:
         materials, faces = self.parts
-        steps = end * np.linspace(0, 1, 7) ** 2
-        for history in histories_of(*materials, *faces):
-            times = np.array(history.times)
-            jumps = times[1:][np.diff(times) == 0]  # A history jumps where it repeats a time.
-            steps = np.union1d(steps, jumps[(jumps > 0) & (jumps < end)])
-        # Two times that differ only by rounding would make a step of almost no length.
-        is_distinct = np.diff(steps, prepend=-end) > 1e-9 * end
-        return _balanced(steps[is_distinct])
+        return histories_of(*materials, *faces)
 
-    def _solved(self, cases: Sequence[Case]) -> list[np.ndarray]:
-        """For each case, a vector with the temperature at each of its readings."""
-        return [self.evaluate(case.inputs, case.place, case.time)[0] for case in cases]
+    @cached_property
+    def _features(self) -> Features:
+        return features_of(self._histories, self.steps[-1])
 
-    def _gap(self, cases: Sequence[Case], better: list[np.ndarray]) -> float:
-        """The worst difference from the `better` solutions, in tolerances.
+    @property
+    def _most_work(self) -> int:
+        return min(_USUAL_WORK + _WORK_FOR_A_CORNER * len(self._features.corners), _MOST_WORK)
 
-            gap = the largest over the cases of  max |T − T_better| / (tolerance × largest rise)
+    def _checks(self, case: Case) -> Checks:
+        """At the readings, and at the end of each of this model's steps."""
+        times = np.array(self.steps)
+        if not (self.keeps_early_peaks or len(self._features.corners)):
+            times = times[times >= np.min(case.time, where=case.time > 0, initial=np.inf)]
+        return Checks(case, self._features, times)
 
-        It is infinite if any solve has failed.
+    def _targets(self, cases: Sequence[Case]) -> list[Target]:
+        """This model's solutions, for others to match."""
+        return [checks.target(checks.solved(self)) for checks in map(self._checks, cases)]
+
+    def _worst(self, targets: Sequence[Target]) -> float:
+        """The largest error, as a share of the rise. It is infinite if any solve has failed."""
+        return max(target.worst(target.checks.solved(self)) for target in targets)
+
+    def _most_missed(self, spread: Sequence[Case]) -> int | None:
+        """The index of the case on which the model errs most, if that is worth a finer one."""
+        is_slow = self.nodes * len(self.steps) > _SLOW_WORK
+        if is_slow and not len(self._features.corners):
+            return None
+        errors = np.nan_to_num([self.relative_error([case]) for case in spread], posinf=0.0)
+        allowed = self.tolerance * (_SLOW_SLACK if is_slow else 1)
+        return int(errors.argmax()) if errors.max(initial=0) > allowed else None
+
+    def _with_enough_steps(
+        self, cases: Sequence[Case], share: float, at_every_corner: bool = False
+    ) -> Self:
+        """Cuts the steps that are most to blame until their error is `share` of the tolerance.
+
+        They are held against steps a quarter as long. Only if those also end `at_every_corner` can
+        no feature hide from both, but that is slow for a long record, so it is left until last.
         """
-        gaps = []
-        for case, own, best in zip(cases, self._solved(cases), better, strict=True):
-            rise = max(np.abs(best - case.inputs["initial"]).max(), _LEAST_RISE)
-            gaps.append(np.abs(own - best).max() / rise)
-        return float(np.nan_to_num(np.max(gaps), nan=np.inf)) / self.tolerance
-
-    def _with_enough_steps(self, cases: Sequence[Case], share: float) -> Self:
-        """Halves the worst fifth of the steps until their error is `share` of the tolerance."""
-        model, failures = self, 0
-        while len(model.steps) * max(model.nodes, 100) < _MOST_WORK:
-            finer = model.with_finer_steps()
-            # Quartered steps keep 1/16 of the error, so the gap is 15/16 of it. Hence the 0.9.
-            gap = model._gap(cases, finer.with_finer_steps()._solved(cases))
-            if gap < 0.9 * share:
-                break
-            if gap == np.inf:
+        # Quartered steps keep 1/16 of the error, so the difference is 15/16 of it. Hence the 0.9.
+        allowed = 0.9 * share * self.tolerance
+        model, failures = self.with_fine_faces(), 0
+        while len(model.steps) * max(self.nodes, 100) < self._most_work:
+            if at_every_corner:
+                targets = model._through_corners(parts=4)._targets(cases)
+            else:
+                targets = model.with_finer_steps().with_finer_steps()._targets(cases)
+            errors = [target.errors(target.checks.solved(model)) for target in targets]
+            if not all(np.isfinite(each).all() for each in errors):
                 failures += 1
                 if failures > _MOST_FAILURES:
                     raise InputError(
                         "the solver fails at the nominal inputs; check that k and the heat "
                         "capacity stay positive at every temperature reached, and the flux's sign"
                     )
-                model = finer
+                model = model.with_finer_steps()
                 continue
-            worst_first = np.argsort(-model._blame_by_step(cases))
-            worst_fifth = worst_first[: len(worst_first) // 5 + 1]
-            model = model._with_steps(_balanced(_halved(np.array(model.steps), worst_fifth)))
-        return model
-
-    def _blame_by_step(self, cases: Sequence[Case]) -> np.ndarray:
-        """For each step, a rough measure of the error that it leaves in the readings.
-
-            blame = bend × √(length / (length + wait))
-
-        A step errs where the temperatures bend. Like a pulse of heat, that error then fades as 1/√t
-        during the wait from the end of the step to the next reading.
-        """
-        steps = np.array(self.steps)
-        starts, ends, lengths = steps[:-1], steps[1:], np.diff(steps)
-        bends = np.max([_bends(self.states(case.inputs)) for case in cases], axis=0)
-        # With infinity as the last of these, a step that no reading follows gets no blame.
-        readings = np.unique(np.concatenate([[np.inf], *(case.time for case in cases)]))
-        next_readings = readings[np.searchsorted(readings, starts, "right")]
-        waits = np.maximum(next_readings - ends, 0)
-        return bends * np.sqrt(lengths / (lengths + waits))
+            steps = np.array(model.steps)
+            guilty = [
+                steps_to_cut(steps, target, each, allowed, model.states)
+                for target, each in zip(targets, errors, strict=True)
+            ]
+            finer = stepping.split(steps, np.concatenate(guilty), self._features)
+            if len(finer) == len(steps):
+                break
+            model = model._with_steps(finer)
+        return replace(self, steps=model.steps)
 
     def _with_enough_nodes(self, cases: Sequence[Case], share: float) -> Self:
         """Changes the mesh a little at a time until its error is `share` of the tolerance."""
+        checks = [self._checks(case) for case in cases]
         model, seen = self, {self}
-        while model.nodes * max(len(self.steps), 100) < _MOST_WORK:
-            limit = model._mesh_limit(cases)
-            gap = model._gap(cases, limit)
+        while model.nodes * max(len(self.steps), 100) < self._most_work:
+            limits = [each.target(model._mesh_limit(each)) for each in checks]
+            gap = model._worst(limits)
             # An infinite gap is a failed solve, which gives nothing to compare meshes by.
-            if gap <= share or gap == np.inf:
+            if gap == np.inf:
                 break
+            if gap <= share * self.tolerance:
+                return model._leanest(limits, share * self.tolerance)
             # No mesh is taken twice, so that the search cannot go round in circles.
             untried = [other for other in model.meshes_to_try() if other not in seen]
-            model = model._next_mesh(gap, {other: other._gap(cases, limit) for other in untried})
+            model = model._next_mesh(gap, {other: other._worst(limits) for other in untried})
             seen.add(model)
         return model
 
-    def _mesh_limit(self, cases: Sequence[Case]) -> list[np.ndarray]:
-        """Richardson's estimate of what `_solved` would give on an infinitely fine mesh."""
-        pairs = zip(self.on_finer_mesh()._solved(cases), self._solved(cases), strict=True)
-        return [fine + (fine - coarse) / 3 for fine, coarse in pairs]
+    def _leanest(self, limits: Sequence[Target], allowed: float) -> Self:
+        """Gives nodes back, for as long as the error stays within what is `allowed`."""
+        gaps = {other: other._worst(limits) for other in self.leaner_meshes()}
+        best = min(gaps, key=gaps.__getitem__, default=None)
+        return self if best is None or gaps[best] > allowed else best._leanest(limits, allowed)
+
+    def _mesh_limit(self, checks: Checks) -> np.ndarray:
+        """Richardson's estimate of what an infinitely fine mesh would give."""
+        fine, coarse = checks.solved(self.on_finer_mesh().with_fine_faces()), checks.solved(self)
+        return fine + (fine - coarse) / 3
 
     def _next_mesh(self, gap: float, gaps: Mapping[Self, float]) -> Self:
         """Which of the meshes in `gaps` to move to, from this one with its `gap`.
@@ -278,32 +354,3 @@ class Conduction(ForwardModel):
         # No one change helps enough. More nodes always do in the end.
         larger = [other for other in gaps if other.nodes > self.nodes]
         return min(larger, key=gaps.__getitem__) if larger else self.on_finer_mesh()
-
-
-def _bends(states: np.ndarray) -> np.ndarray:
-    """For each step, how far its first stage lies off its chord, over the range of temperatures.
-
-    The first stage is a share γ of the way through the step, so at the node where it is largest
-
-        bend = |T_stage − (1 − γ) T_start − γ T_end|
-    """
-    starts, stages, ends = states[:-1:2], states[1::2], states[2::2]  # Each is steps × nodes.
-    off_chord = stages - (1 - GAMMA) * starts - GAMMA * ends
-    return np.abs(off_chord).max(1) / max(np.ptp(states), _LEAST_RISE)
-
-
-def _halved(steps: np.ndarray, which: np.ndarray) -> np.ndarray:
-    """The times `steps`, with the middle of each step whose number is in `which`."""
-    return np.union1d(steps, (steps[which] + steps[which + 1]) / 2)
-
-
-def _balanced(steps: np.ndarray) -> np.ndarray:
-    """Halves any step over three times its neighbour, which would upset interpolation in time."""
-    while True:
-        lengths = np.diff(steps)
-        before, after = np.r_[np.inf, lengths[:-1]], np.r_[lengths[1:], np.inf]
-        # The extra 0.01 keeps rounding from splitting a step of exactly three times.
-        too_long = np.flatnonzero(lengths > 3.01 * np.minimum(before, after))
-        if not too_long.size:
-            return steps
-        steps = _halved(steps, too_long)

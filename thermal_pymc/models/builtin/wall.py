@@ -31,10 +31,14 @@ from thermal_pymc.models.builtin.conduction import Conduction
 from thermal_pymc.models.interface import InputSpec, Load
 from thermal_pymc.physics.assembly import Assembly
 from thermal_pymc.physics.curves import Values, property_at
-from thermal_pymc.physics.description import Face, History, Layer, Material, Slot
+from thermal_pymc.physics.description import Face, History, Layer, Material, Slot, histories_of
 
 # The area that heat crosses grows as this power of the radius.
 POWERS = {"planar": 0, "cylindrical": 1, "spherical": 2}
+# To check a mesh, the interval at a face is halved this many times.
+_SKIN = 5
+# The log of how many times a layer's longest interval may exceed its shortest.
+_MOST_GROWTH = 12
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,7 +47,8 @@ class Wall(Conduction):
 
     `specs` pairs each input's name with its description. `mesh` has a pair for each layer: its
     number of intervals, and the log of how much they grow across it. Positive growth crowds the
-    nodes towards the front, and negative growth towards the back.
+    nodes towards the front, and negative growth towards the back. `skins` says how many more times
+    the interval at the front face, and that at the back, is halved towards the face.
     """
 
     layers: tuple[Layer, ...]
@@ -53,6 +58,7 @@ class Wall(Conduction):
     geometry: str = "planar"
     inner_radius: Slot = 0.0
     mesh: tuple[tuple[int, float], ...] = ()
+    skins: tuple[int, int] = (0, 0)
 
     def __post_init__(self) -> None:
         # Three intervals are the fewest possible, since a reading is interpolated from four nodes.
@@ -69,7 +75,7 @@ class Wall(Conduction):
     @property
     def nodes(self) -> int:
         contacts = sum(bool(layer.contact_resistance) for layer in self.layers)
-        return sum(count for count, _ in self.mesh) + contacts + 1
+        return sum(count for count, _ in self.mesh) + sum(self.skins) + contacts + 1
 
     def under(self, load: Load) -> Self:
         histories = dict(load.histories)
@@ -128,8 +134,10 @@ class Wall(Conduction):
                 conductance = radius(depth) ** power / values(layer.contact_resistance)
                 assembly.add_contact(np.array([[first, first + 1]]), conductance)
                 first += 1
-            count, growth = self.mesh[index]
-            grid = _graded(count, growth)
+            front_skin = self.skins[0] if index == 0 else 0
+            back_skin = self.skins[1] if index == len(self.layers) - 1 else 0
+            grid = _graded(*self.mesh[index], front_skin, back_skin)
+            count = len(grid.gaps)
             nodes = first + np.arange(count + 1)
 
             # These have an entry for each node, along the last axis.
@@ -157,17 +165,47 @@ class Wall(Conduction):
     def on_finer_mesh(self) -> Self:
         return replace(self, mesh=tuple((2 * count, growth) for count, growth in self.mesh))
 
+    def with_fine_faces(self) -> Self:
+        front, back = (_SKIN * is_driven for is_driven in self._driven_faces)
+        return replace(self, skins=(front, back))
+
+    @property
+    def _driven_faces(self) -> list[bool]:
+        """For the front and the back, whether anything there changes with time."""
+        faces = self.front, self.back
+        return [any(len(each.times) > 1 for each in histories_of(face)) for face in faces]
+
     def meshes_to_try(self) -> Iterator[Self]:
         """More nodes in one layer, its nodes crowded either way, or more nodes in every layer."""
+        is_front_driven, is_back_driven = self._driven_faces
         for index, (count, growth) in enumerate(self.mesh):
-            changes = (_a_quarter_more(count), growth), (count, growth + 1), (count, growth - 1)
-            for new_count, new_growth in changes:
-                # Steep grading spoils the accuracy. This keeps neighbours within e^⅓ ≈ 1.4 times.
-                if abs(new_growth) <= min(count / 3, 8):
-                    mesh = (*self.mesh[:index], (new_count, new_growth), *self.mesh[index + 1 :])
-                    yield replace(self, mesh=mesh)
+            more = _a_quarter_more(count)
+            changes = [(more, growth), (count, growth + 1), (count, growth - 1)]
+            # A pulse may heat a skin so thin that neither change alone comes nearer to it.
+            if is_front_driven and index == 0:
+                changes.append((more, growth + 1))
+            if is_back_driven and index == len(self.mesh) - 1:
+                changes.append((more, growth - 1))
+            yield from self._with_layer_meshes(index, changes)
         mesh = tuple((_a_quarter_more(count), growth) for count, growth in self.mesh)
         yield replace(self, mesh=mesh)
+
+    def leaner_meshes(self) -> Iterator[Self]:
+        """A search that began too coarse to feel a pulse has added nodes where grading would do."""
+        for is_driven, index, towards in zip(
+            self._driven_faces, (0, len(self.mesh) - 1), (1, -1), strict=True
+        ):
+            count, growth = self.mesh[index]
+            if is_driven and count >= 8:
+                changes = [(count - count // 6, growth + towards * more) for more in (0, 1, 2)]
+                yield from self._with_layer_meshes(index, changes)
+
+    def _with_layer_meshes(self, index: int, pairs: Sequence[tuple[int, float]]) -> Iterator[Self]:
+        for count, growth in pairs:
+            # Steep grading spoils the accuracy. This keeps neighbours within e^⅓ ≈ 1.4 times.
+            if abs(growth) <= min(count / 3, _MOST_GROWTH):
+                mesh = (*self.mesh[:index], (count, growth), *self.mesh[index + 1 :])
+                yield replace(self, mesh=mesh)
 
 
 class _Grid(NamedTuple):
@@ -184,10 +222,16 @@ class _Grid(NamedTuple):
 
 
 @lru_cache(maxsize=256)
-def _graded(count: int, growth: float) -> _Grid:
-    """A grid of `count` intervals, each exp(`growth` / `count`) times as long as the last."""
+def _graded(count: int, growth: float, front_skin: int, back_skin: int) -> _Grid:
+    """A grid of `count` intervals, each exp(`growth` / `count`) times as long as the last.
+
+    The first and the last are then halved towards the ends, as many times as their skins say.
+    """
     nodes = np.r_[0, np.cumsum(np.exp(growth * np.arange(count) / count))]
     nodes /= nodes[-1]
+    at_front = nodes[1] / 2 ** np.arange(1, front_skin + 1)
+    at_back = 1 - (1 - nodes[-2]) / 2 ** np.arange(1, back_skin + 1)
+    nodes = np.sort(np.r_[nodes, at_front, at_back])
     edges = np.r_[0, (nodes[1:] + nodes[:-1]) / 2, 1]
     return _Grid(nodes, edges, widths=np.diff(edges), gaps=np.diff(nodes))
 
