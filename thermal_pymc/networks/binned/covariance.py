@@ -197,8 +197,8 @@ class Binned(Covariance):
     ) -> Departure:
         """The bias and discrepancy, conditioned on the sensor's fitted readings if it has any.
 
-        With c their covariance with the bins, their mean is c Σ⁻¹ r, and their variance falls by
-        c Σ⁻¹ cᵀ.
+        With c their covariance with the statistics, their mean is c Σ⁻¹ r, and their variance
+        falls by c Σ⁻¹ cᵀ.
         """
         experiment, terms = simulation.experiment, self.terms
         sensor, times, shown = (
@@ -224,7 +224,9 @@ class Binned(Covariance):
             residuals = trace.observed - trace.binned(fitted)
             own_weights = self._weights(member, name, {**draws, **simulation.inputs})
             precisions = np.linalg.inv(np.tensordot(own_weights + batch, trace.parts, 1))
-            smooth, level = scales[..., None] * trace.against(times), np.outer(bias, trace.bias)
+            variances, crosses = trace.against(times)
+            variance += sizes @ (scales**2 * (variances - 1))
+            smooth, level = scales[..., None] * crosses, np.outer(bias, trace.bias)
             for draw, precision in enumerate(precisions):
                 cross = level + offsets[draw] * trace.level + np.tensordot(sizes[draw], smooth, 1)
                 gain = cross @ precision

@@ -8,7 +8,7 @@ correlation time is a blend a, b or c of a few fixed times, so that only the wei
 """
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,6 +20,14 @@ _STATED_TIMES = np.array([0.05, 0.12, 0.3, 0.75, 1.9])
 # An error of unknown size that lasted longer could not be told from a change in the inputs.
 _UNKNOWN_TIMES = np.array([0.02, 0.04, 0.08, 0.16, 0.32])
 _NONE = np.zeros(0)
+
+
+class Discrepancy(NamedTuple):
+    """One kind of model error, of unit size."""
+
+    time: float  # over which it is correlated, as a share of the trace's length
+    is_smooth: bool  # Matérn 5/2, or else exponential
+    has_rhythm: bool  # whether it may also follow the model's fast swings, as `Trace.rhythms` says
 
 
 class Parts:
@@ -94,7 +102,8 @@ class Parts:
         return np.vstack([smooth, np.tile(np.maximum(peak, grown), (len(self.ripple_times), 1))])
 
     @property
-    def discrepancies(self) -> list[tuple[float, bool]]:
-        """Each one's correlation time, and whether it is smooth (Matérn 5/2) or exponential."""
-        smooth = [(float(time), True) for time in self.smooth_times]
-        return smooth + [(float(time), False) for time in self.ripple_times]
+    def discrepancies(self) -> list[Discrepancy]:
+        """The ripple has a rhythm. So has a stated discrepancy, which stands for every error."""
+        is_stated = bool(self.errors.stated_discrepancy)
+        smooth = [Discrepancy(time, True, is_stated) for time in self.smooth_times]
+        return smooth + [Discrepancy(time, False, True) for time in self.ripple_times]

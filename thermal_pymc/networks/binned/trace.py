@@ -127,8 +127,10 @@ class Trace:
         # The trace of white noise keeps the sum positive definite when all noise is correlated.
         parts = [np.outer(self.bias, self.bias) + 1e-6 * white, white]
         parts += [self._among(noise, time, False) for time in self.terms.noise_times]
-        for scale, (time, is_smooth) in zip(self._scales, self.terms.discrepancies, strict=True):
-            parts.append(self._among(scale[:, None] * columns, time, is_smooth))
+        for scale, kind in zip(self._scales, self.terms.discrepancies, strict=True):
+            weights = scale[:, None] * columns
+            in_rhythm = kind.has_rhythm * self.rhythms @ weights  # rhythms × statistics
+            parts.append(self._among(weights, kind.time, kind.is_smooth) + in_rhythm.T @ in_rhythm)
         if len(self.terms.slots["offset"]):
             parts.append(self.offset**2 * np.outer(self.level, self.level))
         if len(self.terms.slots["surrogate"]):
@@ -178,14 +180,34 @@ class Trace:
         ripple = self.peak**2 * kept(terms.ripple_times) @ terms.slots["ripple"]
         return Scatter(squares.sum(), squares.size, np.mean(self.noise**2) * noise + ripple)
 
-    def against(self, times: np.ndarray) -> np.ndarray:
-        """Discrepancies × `times` × statistics: the covariance of a unit process with each."""
-        columns = self.summary.T.toarray(order="C")
-        found = np.empty((len(self._scales), len(times), columns.shape[1]))
-        for row, (time, is_smooth) in enumerate(self.terms.discrepancies):
-            weights, length = self._scales[row, :, None] * columns, time * self._length
-            found[row] = covariance_with_sums(times, self.times, weights, length, is_smooth)
-        return found
+    @cached_property
+    def rhythms(self) -> np.ndarray:
+        """Contrasts × readings: the shapes of errors that keep time with the load.
+
+        A model's error under a cycled load repeats with it, as when a sensor lags or a contact is
+        left out. It does not average away as a random one would, and would pass for a change in the
+        inputs. So each contrast's shape is an error too, of unit size where it is not at rest.
+        """
+        shapes = self.summary[self.bins :].toarray()
+        return shapes * np.sqrt(np.sum(shapes**2, 1) / np.sum(shapes**4, 1))[:, None]
+
+    def against(self, times: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The variance of each discrepancy of unit size, and its covariance with each statistic.
+
+        They are discrepancies × `times`, and that × statistics.
+        """
+        columns, kinds = self.summary.T.toarray(order="C"), self.terms.discrepancies
+        rhythms = [np.interp(times, self.times, shape, 0.0, 0.0) for shape in self.rhythms]
+        rhythms_there = np.reshape(rhythms, (-1, len(times))).T  # times × rhythms
+        variances = np.ones((len(kinds), len(times)))
+        crosses = np.empty((*variances.shape, columns.shape[1]))
+        for row, kind in enumerate(kinds):
+            weights, length = self._scales[row, :, None] * columns, kind.time * self._length
+            crosses[row] = covariance_with_sums(times, self.times, weights, length, kind.is_smooth)
+            if kind.has_rhythm:
+                variances[row] += np.square(rhythms_there).sum(1)
+                crosses[row] += rhythms_there @ (self.rhythms @ weights)
+        return variances, crosses
 
     def random_errors(self, weights: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """Draws × statistics, from the weights of the parts as draws × parts.
