@@ -12,6 +12,7 @@ import pandas as pd
 
 from thermal_pymc.data.cells import MISSING, has_decimal_comma, parse_cells
 from thermal_pymc.data.clock import STAMP
+from thermal_pymc.data.codes import is_code_word
 from thermal_pymc.data.table import Table
 from thermal_pymc.data.text import WORKBOOKS, Rows, is_number, read_text, text_rows, workbook_rows
 from thermal_pymc.data.units import parse_unit
@@ -283,7 +284,10 @@ def _is_data(row: list[str]) -> bool:
     if STAMP.fullmatch(row[0]):
         return True
     numbers = _count_numbers(row)
-    words = sum(cell.lower() not in MISSING for cell in row) - numbers
+    words = sum(cell.lower() not in MISSING and not is_code_word(cell) for cell in row) - numbers
+    # A label may stand beside a code, as it may beside a number.
+    if numbers and any(map(is_code_word, row)) and 2 * words < _count_filled(row):
+        return True
     return numbers > 0 and (words == 0 or is_number(row[0]))
 
 

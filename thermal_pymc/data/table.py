@@ -1,18 +1,21 @@
 """A table's columns, found by name and converted to the units asked for."""
 
 import re
-from dataclasses import dataclass, field
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
 
 from thermal_pymc.data.clock import clock_seconds, is_clock
+from thermal_pymc.data.codes import find_codes
 from thermal_pymc.data.units import convert, magnitude, parse_unit
 from thermal_pymc.errors import InputError, at_place, suggestion
 
 # A header such as "face (degC)" or "time [s]", split into its name and what is in the brackets.
 # East Asian keyboards type wide brackets.
 _BRACKETED = re.compile(r"(.*?)\s*[(\[（［](.+)[)\]）］]")
+_MOST_PLACES = 8  # A message names no more runs of rows than this.
 
 
 @dataclass(frozen=True)
@@ -89,6 +92,32 @@ class Table:
         """Where a row is, in words such as "readings.csv, line 12"."""
         return f"{self.source}, {self.row_word} {row}"
 
+    def places(self, rows: Sequence[int] | pd.Index) -> str:
+        """Where several rows are, in words such as "readings.csv, lines 12, 20 to 25"."""
+        lines = np.unique(rows)
+        if len(lines) == 1:
+            return self.place(lines[0])
+        runs = np.split(lines, np.flatnonzero(np.diff(lines) > 1)[:_MOST_PLACES] + 1)
+        named = [f"{r[0]} to {r[-1]}" if len(r) > 1 else str(r[0]) for r in runs[:_MOST_PLACES]]
+        more = f" and {len(runs[-1])} more" * (len(runs) > _MOST_PLACES)
+        return f"{self.source}, {self.row_word}s {', '.join(named)}{more}"
+
+    def without_codes(
+        self, name: str, listed: Collection[float | str], is_temperature: bool
+    ) -> tuple["Table", pd.Series]:
+        """The table with the loggers' codes in column `name` emptied, and the cells that were.
+
+        `listed` are further codes, which the user gives.
+        """
+        cells = self.frame[column := self.column(name)]
+        if cells.dtype.kind in "mMb":
+            return self, cells[:0]
+        if not (is_code := find_codes(cells, listed, is_temperature)).any():
+            return self, cells[:0]
+        frame = self.frame.copy(deep=False)
+        frame[column] = cells.astype(object if cells.dtype.kind == "O" else float).mask(is_code)
+        return replace(self, frame=frame), cells[is_code]
+
     def numbers(self, name: str, unit: str | None) -> pd.Series:
         """The column `name` in `unit`. Empty cells are NaN; any other text is an error."""
         column = self.column(name)
@@ -99,7 +128,8 @@ class Table:
         if (bad := cells.notna() & ~np.isfinite(values)).any():
             raise InputError(
                 f"{self.place(bad.idxmax())}: {str(cells[bad].iloc[0])!r} in column {column!r} "
-                "is not a number; correct it or leave the cell empty"
+                "is not a number; correct it, leave the cell empty, or if it marks a missing "
+                "reading list it under `missing`"
             )
         stated = self.unit_of(column)
         if stated is None or unit is None:

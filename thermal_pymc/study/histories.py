@@ -53,7 +53,10 @@ def read_history(
     is_measured = written.file is not None or written.data is not None
     if written.column and not (times or values) and (is_measured or logger):
         table = logger.table if logger and logger.holds(written) else tables(written)
-        samples = table.numbers(written.column, spec.unit or None)
+        is_shared = logger is not None and table is logger.table
+        listed = written.missing + (logger.section.missing if logger and is_shared else [])
+        valid, _ = tables.without_codes(table, written.column, listed, spec.unit in SCALES)
+        samples = valid.numbers(written.column, spec.unit or None)
         clock = _clock(written, table, time_unit, logger, tables).dropna()
         clock = clock.sort_values(kind="stable")
         is_blank = samples[clock.index].isna()
@@ -67,6 +70,8 @@ def read_history(
         times = []
     elif written.start is not None:
         raise InputError("stated `times` count from the test's start; remove `start`")
+    elif written.missing:
+        raise InputError("stated `values` have none missing; remove `missing`")
     elif written.gaps:
         raise InputError("stated `times` are always joined by straight lines; remove `gaps`")
     if not 0 < len(times) == len(values):

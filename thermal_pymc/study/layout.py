@@ -1,18 +1,20 @@
 """From a wide or long table to one row per reading, specimen by specimen."""
 
-import re
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
-from thermal_pymc.data.clock import STAMP, TIME_OF_DAY, is_clock
 from thermal_pymc.data.table import Table, label_of
 from thermal_pymc.data.traces import crossing
-from thermal_pymc.data.units import convert, magnitude
+from thermal_pymc.data.units import convert
 from thermal_pymc.errors import InputError, at_place, suggestion
+from thermal_pymc.physics.description import SCALES
+from thermal_pymc.study.clock import TableClock
+from thermal_pymc.study.exclusions import excluded
 from thermal_pymc.study.schema import ExperimentSection, FromColumn
+from thermal_pymc.study.tables import Tables
 
 
 def specimens(table: Table, section: ExperimentSection) -> Iterator[tuple[str | None, Table]]:
@@ -32,6 +34,7 @@ def specimens(table: Table, section: ExperimentSection) -> Iterator[tuple[str | 
 
 def constant_in(table: Table, name: str, unit: str | None) -> float:
     """The one value that column `name` holds for this specimen."""
+    table, _ = table.without_codes(name, (), unit in SCALES)
     values = table.numbers(name, unit).dropna().drop_duplicates()
     if values.empty:
         raise InputError(f"{table.source}: column {name!r} is empty; fill it in")
@@ -43,64 +46,61 @@ def constant_in(table: Table, name: str, unit: str | None) -> float:
     return float(values.iloc[0])
 
 
-def clock_of(
-    table: Table, section: ExperimentSection, zero: object, is_on_the_clock: bool, unit: str
-) -> pd.Series:
-    """The time since the start of each row up to the end.
-
-    `zero` is the start as it is written, or else an offset: on a clock, from its earliest stamp.
-    """
-    is_stamped = is_clock(table.frame[table.column(section.time)])
-    if is_stamped and not is_on_the_clock:
-        times = table.times(section.time, unit) - zero
-    else:
-        times = table.times(section.time, unit, zero)
-    if section.end is None:
-        return times
-    with at_place("end"):
-        if not is_stamped:
-            last = magnitude(str(section.end), unit) - magnitude(str(zero or 0), unit)
-        elif STAMP.fullmatch(str(section.end)):
-            last = (times - table.times(section.time, unit, section.end)).median()
-            if last <= 0 and re.fullmatch(TIME_OF_DAY, str(section.end)):
-                last += magnitude("1 day", unit)
-        else:
-            raise InputError('the table has clock times, so write one, such as "14:05:00"')
-        if not last > 0:
-            raise InputError("is not after the start; correct it")
-    return times[~(times > last * (1 + 1e-9))]
+def column_of(sensor: str, section: ExperimentSection) -> str:
+    """The name that the study gives the column of that sensor's readings."""
+    return section.temperature or getattr(section.sensors.get(sensor), "column", None) or sensor
 
 
 def readings_in(
-    table: Table,
+    clock: TableClock,
     section: ExperimentSection,
     depths: Mapping[str, float],
     unit: str,
-    clock: pd.Series,
-) -> pd.DataFrame:
-    """Columns sensor, depth, time and value, ordered by sensor and time, without empty cells.
+    tables: Tables,
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The readings up to the end, and those that are codes or excluded, indexed by their lines.
 
-    There is also a column sigma, if any sensor's error names one.
+    Both have the columns sensor, depth, time and value. The first is ordered by sensor and time,
+    and has a column sigma if any sensor's error names one. The second has a column reason.
     """
+    times = clock.until(section.end)
+    table, codes = replace(clock.table, frame=clock.table.frame.loc[times.index]), {}
+    for column in dict.fromkeys(column_of(name, section) for name in depths or [""]):
+        if column:
+            table, codes[column] = tables.without_codes(
+                table, column, section.missing, unit in SCALES
+            )
     if section.temperature is None:
         rows = _wide(table, section, depths, unit)
     else:
         rows = _long(table, section, depths, table.numbers(section.temperature, unit))
-    rows = _with_sigmas(rows.assign(time=clock).dropna(subset="value"), table, section, unit)
-    present = set(rows.sensor.unique())
+    rows = rows.assign(time=times)
+    is_code, is_read = np.zeros(len(rows), bool), rows.value.notna().to_numpy()
+    for name in rows.sensor.unique() if any(map(len, codes.values())) else ():
+        is_code |= (rows.sensor == name).values & rows.index.isin(codes[column_of(name, section)])
+    present = set(rows.sensor[is_read | is_code].unique())
     for name in depths or [section.temperature]:
-        if rows.empty or (depths and name not in present):
+        if not present or (depths and name not in present):
             raise InputError(f"{table.source} has no readings for {name!r}; add some or remove it")
+    is_left = is_code | (is_read & excluded(rows, section, clock))
+    left = rows[is_left].assign(reason=np.where(is_code[is_left], "code", "excluded"))
+    if (rows := rows[is_read & ~is_left]).empty:
+        raise InputError(
+            f"{table.places(left.index)}: every reading is a logger's code or is excluded; "
+            "remove this experiment"
+        )
+    rows = _with_sigmas(rows, table, section, unit)
     for name in ("time", "depth"):
         if (empty := rows[name].isna()).any():
             raise InputError(f"{table.place(empty.idxmax())}: the {name} is empty; fill it in")
-    return _distinct(rows, table, section).sort_values(["depth", "sensor", "time"], kind="stable")
+    rows = _distinct(rows, table, section)
+    return rows.sort_values(["depth", "sensor", "time"], kind="stable"), left
 
 
-def aligned(rows: pd.DataFrame, sensor: str, level: float, source: str) -> pd.DataFrame:
-    """With the clock restarted where `sensor` first crosses `level`."""
+def crossing_time(rows: pd.DataFrame, sensor: str, level: float, source: str) -> float:
+    """When `sensor` first crosses `level`."""
     trace = rows[rows.sensor == sensor].set_index("time").value.to_frame(sensor)
-    return rows.assign(time=rows.time - crossing(trace, sensor, level, source))
+    return crossing(trace, sensor, level, source)
 
 
 def _with_sigmas(
@@ -112,7 +112,8 @@ def _with_sigmas(
         if not (error and isinstance(error.sigma, FromColumn)):
             continue
         column, is_own = error.sigma.column, (rows.sensor == name).to_numpy()
-        values = table.numbers(column, None)[rows.index[is_own]]
+        valid, _ = table.without_codes(column, section.missing, False)
+        values = valid.numbers(column, None)[rows.index[is_own]]
         if stated := table.unit_of(table.column(column)):
             with at_place(f"{table.source}, column {column!r}"):
                 values[:] = convert(values.to_numpy(), stated, unit, difference=True)
@@ -160,7 +161,7 @@ def _wide(
     if not depths:
         raise InputError("no sensors; add one such as sensors.face = { depth = 0.0 }")
     traces = (
-        table.numbers(getattr(section.sensors.get(name), "column", None) or name, unit)
+        table.numbers(column_of(name, section), unit)
         .to_frame("value")
         .assign(
             sensor=pd.Categorical.from_codes(np.full(len(table.frame), i), list(depths)),

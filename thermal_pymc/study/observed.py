@@ -1,5 +1,6 @@
 """A surrogate and an array of readings as a study, so that they take the path that all do."""
 
+import warnings
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -8,6 +9,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from thermal_pymc.data.codes import find_codes
 from thermal_pymc.data.outputs import Layout, stack
 from thermal_pymc.errors import InputError, suggestion
 from thermal_pymc.models.inputs import parse_priors
@@ -55,6 +57,7 @@ def study_of_observed(
     matrix, layout, names = _stacked(observed, emulator.layout)
     if np.isinf(matrix).any():
         raise InputError("a reading is infinite; use NaN for one that is missing")
+    matrix = _without_codes(matrix, layout, names)
     table = _settings(emulator, observed, settings, len(names))
     shared, assumed = _shared_inputs(emulator, parse_priors(priors or {}), list(table))
     model = Emulated(emulator, {name: float(i) for i, name in enumerate(emulator.layout.traces)})
@@ -93,6 +96,21 @@ def study_of_observed(
     prepared = PreparedStudy(study, {Load(): model})
     statement.refuse_unused(statement.for_calibration(bool(prepared.surrogates)).terms)
     return prepared
+
+
+def _without_codes(matrix: np.ndarray, layout: Layout, names: list) -> np.ndarray:
+    """Experiments × readings, with NaN and a warning for loggers' codes."""
+    is_code = find_codes(pd.Series(matrix.ravel()), (), False).reshape(matrix.shape)
+    if is_code.any():
+        row, column = np.argwhere(is_code)[0]
+        label = layout.columns.iloc[column]
+        warnings.warn(
+            f"Loggers' codes were taken as missing values, {is_code.sum()} in all. The first is "
+            f"{matrix[row, column]:g}, from {label.sensor!r} at {label.time:g} in experiment "
+            f"{names[row]!r}.",
+            stacklevel=2,
+        )
+    return np.where(is_code, np.nan, matrix)
 
 
 def _sensor(model: Emulated, name: str, noise: float | Mapping[str, float] | None) -> Sensor:

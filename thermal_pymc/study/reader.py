@@ -12,12 +12,17 @@ from thermal_pymc.data.table import Table
 from thermal_pymc.errors import InputError, at_place, suggestion
 from thermal_pymc.models.interface import InputSpec
 from thermal_pymc.models.priors import Prior
+from thermal_pymc.physics.description import SCALES
 from thermal_pymc.study import layout, plain_times, plausibility, schema
+from thermal_pymc.study.clock import TableClock
+from thermal_pymc.study.duplicates import Listing
 from thermal_pymc.study.experiment import Experiment, nominal_inputs, readings_array
+from thermal_pymc.study.first_readings import StartCheck
 from thermal_pymc.study.histories import Logger
 from thermal_pymc.study.inputs import InputReader, Inputs, known_value
 from thermal_pymc.study.instruments import DEPTH, Instruments
 from thermal_pymc.study.measurement import Measurement, MeasurementError, Size
+from thermal_pymc.study.screening import Screen, drive_of, left_out_table, traces_in
 from thermal_pymc.study.sensor import Sensor
 from thermal_pymc.study.simulator import Simulator
 from thermal_pymc.study.slots import is_name
@@ -29,6 +34,11 @@ class Reader:
 
     Attributes
     ----------
+    screened
+        The experiments of the study that this one is a rival in, by name. Rivals must be judged
+        on the same readings, so their spikes are taken from those.
+    listings
+        Collects where each sensor's readings came from.
     cautions
         Collects what the analyst should know of them.
     unlabelled
@@ -39,6 +49,8 @@ class Reader:
 
     inputs: InputReader
     instruments: Instruments
+    screened: Mapping[str, Experiment] = field(default_factory=dict)
+    listings: list[Listing] = field(default_factory=list)
     cautions: list[str] = field(default_factory=list)
     unlabelled: dict[str, None] = field(default_factory=dict)
     other_units: set[str] = field(default_factory=set)
@@ -56,7 +68,7 @@ class Reader:
                 self.other_units.add(other)
         for specimen, table in tables:
             label = name if specimen is None else f"{name}, {section.specimen} {specimen}"
-            yield replace(self._experiment(section, table, place), name=label, entry=index)
+            yield replace(self._experiment(section, table, place, label), entry=index)
 
     def conditions(
         self,
@@ -83,6 +95,8 @@ class Reader:
         blank = MeasurementError(Size(), origin=nominal.get("initial", 0.0))
         for key, written in sensors.items():
             with at_place(f"{name}.sensors.{key}" if like else name):
+                if written.exclude:
+                    raise InputError("there are no readings to `exclude` here; remove it")
                 sensor = like.get(key) or Sensor(key, 0.0, blank)
                 error = replace(sensor.error, origin=blank.origin)
                 sensor = replace(sensor, name=key, error=error, start=None)
@@ -129,7 +143,7 @@ class Reader:
         return section.model_copy(update={"time": section.position or "position"})
 
     def _experiment(
-        self, section: schema.ExperimentSection, table: Table, place: str
+        self, section: schema.ExperimentSection, table: Table, place: str, label: str
     ) -> Experiment:
         instruments = self.instruments
         is_start_known = not (
@@ -155,7 +169,8 @@ class Reader:
             if not is_start_known:
                 zero = start.nominal if start else nominal[section.start]
             depths = {key: depth for key, (depth, _) in places.items()}
-            rows = self._rows(section, table, depths, zero, is_start_known, nominal)
+            clock = TableClock(table, section.time, instruments.time_unit, zero, is_start_known)
+            rows, left = self._rows(section, clock, depths, nominal)
         blank, sensors = MeasurementError(Size(), origin=nominal.get("initial", 0.0)), {}
         for name, trace in rows.groupby("sensor", sort=False, observed=True):
             written = section.sensors.get(name) or schema.SensorSection()
@@ -173,45 +188,90 @@ class Reader:
                 error = written.error or section.error
                 sensors[name] = instruments.with_error(sensor, error, inputs, sigmas)
         labels: dict[str, Any] = {"source": Path(table.source).name, "regime": section.regime}
-        return replace(_assembled(inputs, sensors, rows), measured=measured, **labels)
+        read = replace(_assembled(inputs, sensors, rows), name=label, measured=measured, **labels)
+        with at_place(place):
+            return self._screened(read, rows, left, section, clock, place)
 
     def _rows(
         self,
         section: schema.ExperimentSection,
-        table: Table,
+        clock: TableClock,
         depths: Mapping[str, float],
-        zero: Any,
-        is_on_the_clock: bool,
         nominal: Mapping[str, float],
-    ) -> pd.DataFrame:
-        """The readings from the start to the end. `zero` is a time of the table's, or an offset."""
-        model, unit = self.inputs.model, self.instruments.unit
-        clock = layout.clock_of(table, section, zero, is_on_the_clock, self.instruments.time_unit)
-        table = replace(table, frame=table.frame.loc[clock.index])
+    ) -> tuple[pd.DataFrame, pd.DataFrame]:
+        """The readings of the sensors that work, and those that are codes or are excluded."""
+        model, unit, table = self.inputs.model, self.instruments.unit, clock.table
         if not depths and model.sensors:
             depths = {name: float(i) for i, name in enumerate(model.sensors) if table.has(name)}
-        rows = layout.readings_in(table, section, depths, unit, clock)
+        rows, left = layout.readings_in(clock, section, depths, unit, self.inputs.tables)
         for name in depths or [""]:
-            written = section.temperature or getattr(section.sensors.get(name), "column", None)
-            if not table.unit_of(column := table.column(written or name)):
+            if not table.unit_of(column := table.column(layout.column_of(name, section))):
                 self.unlabelled[f"{column!r} in {Path(table.source).name}"] = None
+        for name in sorted(set(left.sensor) - set(rows.sensor.unique())) if len(left) else ():
+            self.cautions.append(f"{name!r} in {table.source} has no readings left to use.")
         dead = plausibility.dead_sensors(rows, nominal.get("initial", np.nan))
         self.cautions += [
             f"{name!r} in {table.source} is stuck, and was left out." for name in dead
         ]
-        rows = rows[~rows.sensor.isin(dead)]
+        return rows[~rows.sensor.isin(dead)], left
+
+    def _screened(
+        self,
+        read: Experiment,
+        rows: pd.DataFrame,
+        left: pd.DataFrame,
+        section: schema.ExperimentSection,
+        clock: TableClock,
+        place: str,
+    ) -> Experiment:
+        """Without its spikes, on its final clock, and checked against where it should start."""
+        model, unit, table = self.inputs.model, self.instruments.unit, clock.table
+        align = model.keys.align if isinstance(model, Simulator) else None
+        has_start = self.instruments.has_time and unit in SCALES and not align
+        initial = read.nominal.get("initial", np.nan) if has_start else np.nan
+        screen = Screen(clock, drive_of(model, read.load), read.sensors, initial, unit)
+        if (original := self.screened.get(read.name)) is None:
+            is_spike = screen.spikes(rows)
+        else:
+            spikes = original.left_out[original.left_out.reason == "spike"]
+            cells = pd.MultiIndex.from_arrays([rows.sensor, rows.index])
+            is_spike = cells.isin(list(zip(spikes.sensor, spikes.line, strict=True)))
+        if is_spike.any():
+            left, rows = pd.concat([left, rows[is_spike].assign(reason="spike")]), rows[~is_spike]
         if not isinstance(model, Simulator):
-            # With an uncertain start, readings before its nominal time may be heated already.
-            before = rows if is_on_the_clock else rows[rows.time == rows.time.min()]
             plausibility.check_above_absolute_zero(rows, unit, table)
-            plausibility.check_start(before, model, nominal, unit, table)
-        elif align := model.keys.align:
-            if not is_on_the_clock:
+        if not np.isnan(initial):
+            self.cautions += StartCheck(read, model, screen.drive, table, unit).notes(rows)
+        excursions = screen.excursions(rows)
+        self.cautions += screen.notes
+        if align:
+            if not clock.is_on_the_clock:
                 raise InputError(
                     "`align` restarts the clock, so `start` would do nothing; remove it"
                 )
-            rows = layout.aligned(rows, align.sensor, align.level, table.source)
-        return rows
+            zero = layout.crossing_time(rows, align.sensor, align.level, table.source)
+            rows, left = rows.assign(time=rows.time - zero), left.assign(time=left.time - zero)
+            excursions[["start", "end"]] -= zero
+        self.listings += self._listings(read, rows, section, table, place)
+        readings, left = readings_array(rows), left_out_table(left)
+        return replace(read, readings=readings, left_out=left, excursions=excursions)
+
+    def _listings(
+        self,
+        read: Experiment,
+        rows: pd.DataFrame,
+        section: schema.ExperimentSection,
+        table: Table,
+        place: str,
+    ) -> Iterator[Listing]:
+        """Readings before the start are no part of a test, and may be an earlier test's."""
+        origin = id(section.data) if section.file is None else Path(table.source).resolve()
+        for sensor, own, trace in traces_in(rows, read.sensors):
+            counts = (trace.times > 0) | (not self.instruments.has_time)
+            column = table.column(layout.column_of(sensor.name, section))
+            words = f"{place}, sensor {sensor.name!r} in {table.source}"
+            lines = rows.index.to_numpy()[own[counts]]
+            yield Listing(words, (origin, column), lines, table.row_word, trace[counts])
 
     def _measurement(
         self, name: str, entry: schema.MeasuredSection, inputs: Inputs, table: Table

@@ -1,11 +1,15 @@
 """The keys of a study, as written. `study.py` gives them their meaning."""
 
+import math
 import re
 from collections.abc import Iterator
+from datetime import date
+from datetime import time as time_of_day
+from numbers import Real
 from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeVar
 
 import pandas as pd
-from pydantic import ConfigDict, Discriminator, Field, Tag, ValidationError
+from pydantic import ConfigDict, Discriminator, Field, PlainValidator, Tag, ValidationError
 
 from thermal_pymc.errors import InputError, suggestion
 from thermal_pymc.study.model_schema import HistorySection, Model
@@ -77,6 +81,21 @@ else:
     Start = Annotated[Annotated[Any, Tag("<time>")] | _PRIOR, Discriminator(_kind_of_start)]
 
 
+def _time_range(written: Any) -> tuple[Any, Any]:
+    """An open end is written as an infinity or, from Python, as None. It is kept as None."""
+    if not isinstance(written, list | tuple) or len(written) != 2:
+        raise ValueError("write a list of ranges, as in [[100, 150], [700, inf]]")
+    start, end = written
+    for time in written:
+        is_time = isinstance(time, str | Real | date | time_of_day) and not pd.isna(time)
+        if time is not None and not is_time:
+            raise ValueError(f"{time!r} is not a time; write one, or inf for an open end")
+    return None if start == -math.inf else start, None if end == math.inf else end
+
+
+TimeRange = Annotated[tuple[Any, Any], PlainValidator(_time_range)]
+
+
 class ErrorSection(Section):
     sigma: Sigma | None = None
     bias: Quantity = 0.0
@@ -95,6 +114,7 @@ class SensorSection(Section):
     lag: Uncertain | None = None
     column: str | None = None
     error: ErrorSection | None = None
+    exclude: list[TimeRange] = []
 
 
 class ExperimentSection(TableSection):
@@ -104,6 +124,7 @@ class ExperimentSection(TableSection):
     position: str | None = None
     start: Start = None
     end: Any = None
+    exclude: list[TimeRange] = []
     repeated: Literal["average"] | None = None
     temperature: str | None = None
     depth: str | None = None

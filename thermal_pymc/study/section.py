@@ -39,6 +39,7 @@ class Section(BaseModel):
 class TableSection(Section):
     file: Path | None = None
     data: pd.DataFrame | None = None
+    missing: list[Quantity] = []
 
 
 def number_or(table: Any) -> Any:

@@ -2,10 +2,14 @@
 
 import json
 import os
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 
+import pandas as pd
+
 from thermal_pymc.data.clock import is_clock
+from thermal_pymc.data.codes import find_codes
 from thermal_pymc.data.reader import load_table
 from thermal_pymc.data.table import Table, without_unit
 from thermal_pymc.data.units import parse_unit
@@ -91,7 +95,7 @@ def starter_study(data: str | PathLike[str], out: str | PathLike[str] = "study.t
     ['file = "readings.csv"', 'time = "time (s)"']
     """
     data, out = Path(data), Path(out)
-    table = load_table(data)
+    table = _without_codes(load_table(data))
     time = _time_column(table)
     roles = _label_columns(table)
     readings = _reading_columns(table, taken=[time, *roles.values()])
@@ -123,6 +127,17 @@ def starter_study(data: str | PathLike[str], out: str | PathLike[str] = "study.t
     except FileExistsError:
         raise InputError(f"{out} exists; name another file with --out") from None
     return out
+
+
+def _without_codes(table: Table) -> Table:
+    """So that a column of readings is known for one though it holds "OVLD"."""
+    frame = table.frame.copy()
+    for position, (_, cells) in enumerate(table.frame.items()):
+        if cells.dtype.kind == "O":
+            valid = cells.mask(find_codes(cells, (), False))
+            if (numbers := pd.to_numeric(valid, errors="coerce")).count() == valid.count() > 0:
+                frame.isetitem(position, numbers)
+    return replace(table, frame=frame)
 
 
 def _time_column(table: Table) -> str:

@@ -3,7 +3,7 @@
 import tomllib
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral
 from os import PathLike
 from pathlib import Path
@@ -18,7 +18,8 @@ from thermal_pymc.models.interface import ForwardModel
 from thermal_pymc.physics.description import SCALES
 from thermal_pymc.study import model_schema, model_units, schema
 from thermal_pymc.study.asked import questions_of
-from thermal_pymc.study.correlations import Correlation, read_correlations
+from thermal_pymc.study.correlations import Correlation, correlations_of_rival, read_correlations
+from thermal_pymc.study.duplicates import check_distinct_readings, check_distinct_tests
 from thermal_pymc.study.errors import (
     SURROGATE_TERMS,
     ErrorStatement,
@@ -111,8 +112,7 @@ class Study:
         rivals = tuple(self._rival(keys, index) for index in range(len(written.rivals)))
         files = (*self.files, *(file for rival in rivals for file in rival.files))
         vars(self).update(_rivals=rivals, files=files)
-        if not isinstance(self.model, Simulator):
-            self.require_noise_for(self.questions)
+        self._check_noise()
 
     @classmethod
     def of_fields(cls, **fields: Any) -> Self:
@@ -193,6 +193,10 @@ class Study:
                         "it, or ask only for `joint`"
                     )
 
+    def _check_noise(self) -> None:
+        if not isinstance(self.model, Simulator):
+            self.require_noise_for(self.questions)
+
     def __repr__(self) -> str:
         readings = sum(experiment.readings.size for experiment in self.experiments)
         return f"<Study {self.title!r}: {len(self.experiments)} experiments, {readings} readings>"
@@ -208,12 +212,15 @@ class Study:
             common = {name: value for name, value in keys.get("inputs", {}).items() if name in used}
             changed = {"title": rival.name, "model": written["model"], "rivals": []}
             changed["inputs"] = common | written.get("inputs", {})
+            changed["correlations"] = correlations_of_rival(self.keys, rival, used)
             if not (rival.model.surrogate or isinstance(model, Simulator)):
                 errors = keys.get("errors", {})
                 changed["errors"] = {k: v for k, v in errors.items() if k not in SURROGATE_TERMS}
             if self.temperature_unit in SCALES and not getattr(rival.model, "unit", None):
                 changed["temperature_unit"] = self.temperature_unit
-            study = Study(self.folder, **keys | changed)
+            own_keys = schema.parse_study(keys | changed)
+            study = Study.of_fields(**_read(own_keys, self.folder, self.experiments))
+            study._check_noise()
             model_units.check_rival_units(
                 (self.temperature_unit, self.time_unit), (study.temperature_unit, study.time_unit)
             )
@@ -254,8 +261,10 @@ def load_study(path: str | PathLike[str]) -> Study:
     return Study.of_fields(**vars(study) | {"text": text, "files": (path, *study.files)})
 
 
-def _read(keys: schema.StudySection, folder: Path) -> dict[str, Any]:
-    """The fields of a study, but for its rivals."""
+def _read(
+    keys: schema.StudySection, folder: Path, screened: Sequence[Experiment] = ()
+) -> dict[str, Any]:
+    """The fields of a study, but for its rivals. A rival takes its spikes from `screened`."""
     unit = model_units.output_unit(keys)
     tables = Tables(folder)
     with at_place("model"):
@@ -263,19 +272,17 @@ def _read(keys: schema.StudySection, folder: Path) -> dict[str, Any]:
     axis, time_unit = model.axis if isinstance(model, Simulator) else ("time", "s")
     defaults = Inputs(model.assumed_inputs() if isinstance(model, Simulator) else {})
     inputs = InputReader(model, keys.inputs, named_inputs(keys), tables, time_unit, defaults)
-    reader = Reader(inputs, Instruments(model, unit, time_unit, axis == "time"))
+    instruments = Instruments(model, unit, time_unit, axis == "time")
+    reader = Reader(inputs, instruments, {each.name: each for each in screened})
     experiments = _experiments(keys, reader)
-    materials: list[MaterialTests] = []
-    for index, section in enumerate(keys.materials):
-        with at_place(f"materials[{index}]"):
-            materials += material_tests(model, tables(section), section, unit)
+    materials = _materials(keys, model, tables, unit)
     requirement = read_requirement(reader, keys.compliance) if keys.compliance else None
     if not experiments and not requirement:
         raise InputError("experiments: is missing; add one, or ask for `compliance` alone")
     if not experiments and (keys.validation or keys.rivals):
         raise InputError("there is nothing to validate against; add `experiments`")
     conditions = [*experiments, *([requirement.conditions] if requirement else [])]
-    cautions = [*reader.cautions, *_assumed_units(keys, reader), *_idle_keys(keys)]
+    cautions = [*tables.notes, *reader.cautions, *_assumed_units(keys, reader), *_idle_keys(keys)]
     cautions += [note for each in conditions for note in _uncovered(each, records, time_unit)]
     may_have_surrogate = bool(_surrogate_kind(keys)) or (
         keys.model.kind == "python" and keys.model.surrogate != "none"
@@ -322,7 +329,8 @@ def _model(
             # Nothing else names the inputs of the design, or the output that is wanted.
             written += study.compliance.inputs
             if keys.kind != "runs" and not keys.sensors:
-                sensors = {study.compliance.sensor or "output": None}
+                asked = study.compliance.sensor or "output"
+                sensors = dict.fromkeys([asked] if isinstance(asked, str) else asked)
         named = named_inputs(study)
         inputs = [name for name in dict.fromkeys(written) if name not in named]
         return Simulator(keys, tables.folder, inputs, list(sensors), unit), []
@@ -362,10 +370,31 @@ def _experiments(keys: schema.StudySection, reader: Reader) -> list[Experiment]:
             raise InputError(f"experiments: {count} are named {name!r}; give each its own name")
     if (total := sum(e.readings.size for e in experiments)) > MOST_READINGS:
         raise InputError(f"{total:,} readings are over the limit of {MOST_READINGS:,}; thin them")
+    is_scored_alone = keys.validation and not (keys.validation.joint or keys.rivals)
+    is_pooled = bool(keys.calibrate or keys.compliance or not is_scored_alone)
+    check_distinct_readings(reader.listings, is_pooled)
     if keys.calibrate and (hold_out := keys.calibrate.hold_out):
         with at_place("calibrate.hold_out"):
             experiments = with_hold_out(experiments, hold_out, reader.instruments.time_unit)
     return with_named_noises(experiments)
+
+
+def _materials(
+    keys: schema.StudySection, model: ForwardModel, tables: Tables, unit: str
+) -> list[MaterialTests]:
+    found = []
+    for index, section in enumerate(keys.materials):
+        with at_place(place := f"materials[{index}]"):
+            table, listed = tables(section), section.missing
+            # A test whose temperature is a code cannot be placed, so its whole row goes.
+            table, unplaced = tables.without_codes(table, section.temperature, listed, True)
+            table = replace(table, frame=table.frame.drop(unplaced))
+            for column in section.columns.values():
+                table, _ = tables.without_codes(table, column, listed, False)
+            tests = material_tests(model, table, section, unit)
+            found += [(f"{place} ({table.source})", each) for each in tests]
+    check_distinct_tests(found)
+    return [tests for _, tests in found]
 
 
 def _assumed_units(keys: schema.StudySection, reader: Reader) -> list[str]:
@@ -374,8 +403,9 @@ def _assumed_units(keys: schema.StudySection, reader: Reader) -> list[str]:
     notes = model_units.idle_unit(keys) + plain_time_notes(keys, reader.other_units, time_unit)
     unlabelled = {time_unit: list(reader.inputs.tables.assumed_axes)}
     if model_units.takes_model_unit(keys):
-        has_plain_limit = keys.compliance and is_plain_number(keys.compliance.limit)
-        unlabelled[unit] = [*reader.unlabelled, *["compliance.limit"] * bool(has_plain_limit)]
+        limits = {key: getattr(keys.compliance, key, None) for key in ("limit", "lower_limit")}
+        plain = [f"compliance.{key}" for key, limit in limits.items() if is_plain_number(limit)]
+        unlabelled[unit] = [*reader.unlabelled, *plain]
     return notes + [
         f"With no unit stated, the model's {assumed} is assumed for {', '.join(places)}."
         for assumed, places in unlabelled.items()
