@@ -6,6 +6,7 @@ from thermal_pymc.physics.description import History, Slot
 from thermal_pymc.study.experiment import Experiment
 from thermal_pymc.study.model_units import takes_model_unit
 from thermal_pymc.study.records import Record
+from thermal_pymc.study.requirement import Requirement
 from thermal_pymc.study.simulator import Simulator
 from thermal_pymc.study.study import Study
 
@@ -38,12 +39,27 @@ def describe_model(study: Study) -> Lines:
     sizes = {"tolerance": study.tolerance, "discrepancy that matters": study.joint}
     lines += [(name, str(size)) for name, size in sizes.items() if size]
     lines += [("rival", name) for name in study.rivals]
+    for pair in study.correlations:
+        stated = (
+            f"learnt, from {pair.value}" if isinstance(pair.value, Prior) else f"{pair.value:g}"
+        )
+        lines.append((f"correlation of {' with '.join(pair.inputs)}", stated))
     for tests in study.materials:
         span = f"{tests.values.min():g} to {tests.values.max():g} {tests.unit}"
         lines.append((f"tests of {tests.name}", f"{len(tests.values)}, {span}"))
     if study.requirement:
-        lines.append(("limit", f"{study.requirement.limit:g} {study.temperature_unit}"))
+        lines += _requirement(study, study.requirement)
     return lines
+
+
+def _requirement(study: Study, requirement: Requirement) -> Lines:
+    names, (start, end) = {1: "limit", -1: "lower limit"}, requirement.window
+    lines = [
+        (names[side], f"{requirement.limit_on(side):g} {study.temperature_unit}")
+        for side in requirement.sides
+    ]
+    span = f"from {start:g} to {end:g}" if start < end else f"at {end:g}"
+    return [*lines, ("held", f"{span} {study.time_unit}" + ", anywhere" * requirement.is_anywhere)]
 
 
 def describe_errors(study: Study, has_surrogate: bool) -> Lines:

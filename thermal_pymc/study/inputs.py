@@ -163,5 +163,7 @@ def named_inputs(keys: schema.StudySection) -> frozenset[str]:
         slots += [experiment.start, *in_histories(experiment.inputs.values())]
         slots += [slot for each in experiment.sensors.values() for slot in (each.depth, each.lag)]
     if keys.compliance:
-        slots += [keys.compliance.depth, *in_histories(keys.compliance.inputs.values())]
+        depth = keys.compliance.depth
+        slots += depth if isinstance(depth, list) else [depth] * (depth != "anywhere")
+        slots += in_histories(keys.compliance.inputs.values())
     return frozenset(filter(is_name, slots))

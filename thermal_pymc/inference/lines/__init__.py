@@ -11,4 +11,7 @@ Pradlwarter and Schuëller, Probabilistic Engineering Mechanics 19 (2004) 409.
   every integral over the values of one function.
 - `exceedance` finds only where each line crosses zero. That gives one tail of each of hundreds of
   functions, for a small share of the evaluations.
+
+`modes` finds every direction in which a function can fail, and `tail` integrates one function's
+failures about those, whatever their shape.
 """

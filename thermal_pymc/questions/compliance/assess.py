@@ -2,17 +2,20 @@
 
 import numpy as np
 import pandas as pd
+from scipy.special import log_ndtr, softmax
 
 from thermal_pymc.errors import InputError
 from thermal_pymc.inference.results.provenance import Seed
 from thermal_pymc.inference.retries import study_seed
 from thermal_pymc.models.builtin.conduction import Conduction
+from thermal_pymc.questions import adequacy
 from thermal_pymc.questions.calibration.calibrate import calibration_of
 from thermal_pymc.questions.calibration.result import Calibration
 from thermal_pymc.questions.compliance import readings, solver_check, surrogate_check
 from thermal_pymc.questions.compliance.pairing import require_same_basis
-from thermal_pymc.questions.compliance.result import Compliance, ComplianceAnswer
-from thermal_pymc.questions.compliance.sampling import Sampled, sampled
+from thermal_pymc.questions.compliance.peaks import band_of, failure_modes, peak_of
+from thermal_pymc.questions.compliance.result import SURE, Compliance, ComplianceAnswer
+from thermal_pymc.questions.compliance.sampling import Sampled
 from thermal_pymc.questions.compliance.states import States
 from thermal_pymc.questions.extrapolation import extrapolation, temperatures_reached
 from thermal_pymc.questions.inquiry import Inquiry, plain_study
@@ -28,7 +31,7 @@ def compliance(
     *,
     random_seed: Seed = None,
 ) -> Compliance:
-    """The chance that a specimen exceeds the study's limit, and how sure that is.
+    """The chance that a specimen passes one of the study's limits, and how sure that is.
 
     Parameters
     ----------
@@ -43,8 +46,8 @@ def compliance(
     Returns
     -------
     Compliance
-        With `verdict`, `probability`, `interval`, `confidence`, `drivers` and `extrapolation`.
-        `flags` says why a verdict is withheld, and `notes` what else qualifies the answer.
+        With `verdict`, `probability`, `interval` and `confidence`, and in degrees `peak` and
+        `margin`. `flags` says why a verdict is withheld, and `notes` what else qualifies it.
 
     Examples
     --------
@@ -59,18 +62,20 @@ def compliance(
     if calibration is None:
         return answer(Inquiry(_with_runs_to_spare(study), seed)).result
     if calibration.study is keys:
-        return _assessed(calibration.campaign.prepared, calibration, seed)
-    require_same_basis(keys, calibration.study)
-    return _assessed(_with_runs_to_spare(study), calibration, seed)
+        prepared = calibration.campaign.prepared
+    else:
+        require_same_basis(keys, calibration.study)
+        prepared = _with_runs_to_spare(study)
+    return _assessed(Inquiry(prepared, seed), prepared, calibration)
 
 
 def answer(inquiry: Inquiry) -> ComplianceAnswer:
     study = inquiry.study
     inquiry.prepared.require_covered(study.conditions[-1])
     if not (study.experiments or study.materials):
-        return ComplianceAnswer(_assessed(inquiry.prepared, None, inquiry.seed))
+        return ComplianceAnswer(_assessed(inquiry, inquiry.prepared, None))
     calibration = inquiry.once(calibration_of)
-    return ComplianceAnswer(_assessed(calibration.campaign.prepared, calibration, inquiry.seed))
+    return ComplianceAnswer(_assessed(inquiry, calibration.campaign.prepared, calibration))
 
 
 def _with_runs_to_spare(study: Study | PreparedStudy) -> PreparedStudy:
@@ -78,35 +83,60 @@ def _with_runs_to_spare(study: Study | PreparedStudy) -> PreparedStudy:
     return study if isinstance(study, PreparedStudy) else prepare_for(study, True, None, True)
 
 
-def _assessed(prepared: PreparedStudy, calibration: Calibration | None, seed: int) -> Compliance:
+def _assessed(
+    inquiry: Inquiry, prepared: PreparedStudy, calibration: Calibration | None
+) -> Compliance:
+    """`prepared` has the models that the calibration ended with, if it was of this very study."""
     with one_blas_thread():
-        states = States(prepared, calibration, seed)
+        states = States(prepared, calibration, inquiry.seed)
         found = solver_check.with_interpolation_checked(_checked(states))
-        requirement, conditions = states.requirement, states.conditions
-        reasons, notes = list(found.reasons), [*found.notes, *_restated(states)]
-        if calibration:
-            objections = readings.objections(calibration, requirement)
-            if found.verdict == "meets":
-                reasons += objections
-            else:
-                notes += [f"Note that {objection}." for objection in objections]
+        survey, requirement, conditions = found.survey, states.requirement, states.conditions
         # What was fitted is the calibration's to say, and another study may hold out other tests.
-        tests = calibration.study if calibration else prepared.study
-        reached = temperatures_reached(tests, found.model, conditions, states.typical)
-        solver_error = found.model.discretisation_error(conditions.case(states.typical))
-    is_withheld = bool(reasons and requirement.probability)
+        tests, model = calibration.study if calibration else prepared.study, survey.grid.model
+        reached = temperatures_reached(tests, model, conditions, states.typical)
+        solver_error = model.discretisation_error(conditions.case(states.typical))
+        extreme, modes, band = peak_of(survey), failure_modes(survey), band_of(survey)
+    reasons = list(found.reasons)
+    if calibration and not calibration.converged:
+        reasons.append("it rests on a calibration that has not converged")
+    is_asked = requirement.probability is not None
+    converged = not (found.reasons and is_asked) and (calibration is None or calibration.converged)
+    verdict = found.verdict if converged else None
+    flags = [f"There is no verdict on compliance, since {reason}." for reason in reasons]
+    notes = [*_why_undecided(found) * converged, *found.notes, *_restated(states)]
+
+    objections = readings.objections(calibration, requirement) if calibration else []
+    # Judging the model takes a sampler's run, so it waits until nothing else stands in the way.
+    if verdict == "meets" and tests.experiments and not objections:
+        objections = list(filter(None, [adequacy.objection_to_model(inquiry)]))
+    if verdict == "meets" and objections:
+        verdict = "undecided"
+        flags += [f"Compliance is undecided, since {objection}." for objection in objections]
+    else:
+        notes += [f"Note that {objection}." for objection in objections]
+    confidence, confidence_mcse = found.confidence if is_asked else (None, None)
     return Compliance(
-        requirement.limit,
-        requirement.probability,
-        found.probability,
-        found.probability_mcse,
-        found.draws,
-        _drivers(found),
-        extrapolation(tests, conditions, reached),
-        solver_error,
-        (calibration is None or calibration.converged) and not is_withheld,
-        [f"There is no verdict on compliance, since {reason}." for reason in reasons],
-        notes,
+        verdict=verdict,
+        converged=converged,
+        limit=requirement.limit,
+        lower_limit=requirement.lower_limit,
+        window=requirement.window,
+        requirement=requirement.probability,
+        probability=found.probability,
+        probability_mcse=found.probability_mcse,
+        draws=found.draws,
+        confidence=confidence,
+        confidence_mcse=confidence_mcse,
+        extreme=extreme,
+        modes=modes,
+        band=band,
+        drivers=_drivers(found),
+        extrapolation=extrapolation(tests, conditions, reached),
+        discretisation_error=solver_error,
+        temperature_unit=prepared.study.temperature_unit,
+        time_unit=prepared.study.time_unit,
+        flags=flags,
+        notes=notes,
     )
 
 
@@ -114,14 +144,28 @@ def _checked(states: States) -> Sampled:
     """The probabilities, from a model that has been tried where they decide the verdict."""
     prepared, conditions = states.prepared, states.conditions
     prepared.require_covered(conditions)
-    if conditions.load in prepared.surrogates:
+    # A surrogate knows only the depths that it was fitted at.
+    if conditions.load in prepared.surrogates and not states.requirement.is_anywhere:
         found = surrogate_check.refined(states)
         # No number of runs mends a surrogate of a solver whose own mesh is too coarse.
-        if not solver_check.misleads_surrogate(found):
+        if not solver_check.misleads_surrogate(found.survey):
             return found
     if isinstance(prepared.study.model, Conduction):
         return solver_check.refined(states)
-    return sampled(states, prepared.model_of(conditions))
+    return solver_check.called_directly(states)
+
+
+def _why_undecided(found: Sampled) -> list[str]:
+    """If the confidence alone would seem to give a verdict."""
+    allowed, (confidence, _) = found.states.requirement.probability, found.confidence
+    if allowed is None or found.verdict != "undecided" or 1 - SURE < confidence < SURE:
+        return []
+    if confidence >= SURE and found.probability >= allowed:
+        return [
+            "The mean probability is over the requirement all the same, since what is not known "
+            "leaves a small chance of a much worse design."
+        ]
+    return ["The answer is within its own numerical error of the requirement."]
 
 
 def _restated(states: States) -> list[str]:
@@ -132,11 +176,17 @@ def _restated(states: States) -> list[str]:
 
 
 def _drivers(found: Sampled) -> pd.DataFrame:
-    """Shares of the direction of failure, and of the variance of the probability's rank."""
-    variability = zip(found.states.varying, found.direction**2, strict=True)
-    rows = [(name, "variability", share) for name, share in variability]
+    """Shares of the directions of failure, and of the variance of the probability's rank."""
+    states, modes, rows = found.states, found.survey.modes, []
+    likelihoods = softmax(log_ndtr(-modes.distances))
+    squares = {n: likelihoods @ s**2 for n, s in states.own_scores(modes.directions).items()}
+    if total := sum(squares.values()):
+        rows += [(name, "variability", square / total) for name, square in squares.items()]
     if np.ptp(found.draws):
-        ranks = pd.DataFrame(found.knowledge).rank()
+        errors = (
+            states.specimens.error_scores * found.survey.margins.error_sd(states.specimens)[:, 0]
+        )
+        ranks = pd.DataFrame(states.values | {"the model's own error": errors}).rank()
         shares = ranks.loc[:, ranks.std() > 0].corrwith(pd.Series(found.draws).rank()) ** 2
         rows += [(name, "knowledge", share) for name, share in (shares / shares.sum()).items()]
     table = pd.DataFrame(rows, columns=["name", "kind", "share"])

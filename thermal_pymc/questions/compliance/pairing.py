@@ -46,6 +46,7 @@ def _basis(study: Study) -> dict[str, Any]:
         "model": (model, study.temperature_unit),
         "inputs": study.keys.inputs,
         "experiments": experiments,
+        "correlations": {frozenset(each.inputs): each for each in study.correlations},
         "material tests": study.materials,
         "errors": {name: term for name, term in study.keys.errors.items() if name != "joint_time"},
     }

@@ -1,4 +1,4 @@
-"""The probability of exceeding a limit, and the verdict on it."""
+"""The probability of passing a limit, and the verdict on it."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -6,40 +6,72 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from thermal_pymc.inference.results.convergence import mean_error
 from thermal_pymc.questions.inquiry import Answer, records
 
 SURE = 0.95
 
 
-def verdict_of(draws: np.ndarray, requirement: float | None) -> str | None:
-    """What failure probabilities, one for each state of knowledge, say of the requirement."""
-    if requirement is None:
-        return None
-    confidence = np.mean(draws < requirement)
-    if abs(confidence - 0.5) < SURE - 0.5:
-        return "undecided"
-    return "meets" if confidence > 0.5 else "fails"
+@dataclass(frozen=True)
+class Peak:
+    """The temperature that comes nearest to a limit. `Compliance` describes its fields."""
+
+    against: str
+    mean: float
+    sd: float
+    interval: tuple[float, float]
+    time: float | None
+    time_interval: tuple[float, float] | None
+    place: float | str
 
 
-@dataclass(frozen=True, repr=False)
+@dataclass(frozen=True, repr=False, kw_only=True)
 class Compliance:
-    """`draws` are failure probabilities over specimens, one for each plausible state of knowledge.
+    """Whether a design stays within its limits, and by how much.
 
-    `probability` is their mean. `drivers` says what makes specimens differ and what widens the
-    interval, and `extrapolation` how the conditions compare with the tests. There is no verdict
-    while `flags` gives a reason to withhold it. `notes` qualify the answer without withholding it.
+    Attributes
+    ----------
+    verdict
+        'meets', 'fails' or 'undecided'. None without a requirement, or if `converged` is false.
+    limit, lower_limit, window, requirement
+        As they were asked. A limit that was not stated is infinite.
+    draws
+        The probability that a specimen passes a limit, in each plausible state of knowledge.
+    probability, probability_mcse
+        Its mean over all that is not known, and the numerical error of that.
+    confidence, confidence_mcse
+        That the probability is under the requirement.
+    peak, peak_sd, peak_interval, peak_time, peak_place, margin, margin_interval
+        The answer in degrees.
+    modes, band
+        Each way to fail, and the temperature over time with its 90 % band.
+    drivers, extrapolation
+        What makes specimens differ and widens the interval, and how the conditions compare with
+        the tests.
+    flags
+        Why there is no verdict, or why a design that seemed to meet its requirement is undecided.
+    notes
+        What else qualifies the answer.
     """
 
+    verdict: str | None
+    converged: bool
     limit: float
+    lower_limit: float
+    window: tuple[float, float]
     requirement: float | None
     probability: float
     probability_mcse: float
     draws: np.ndarray
+    confidence: float | None
+    confidence_mcse: float | None
+    extreme: Peak
+    modes: pd.DataFrame
+    band: pd.DataFrame
     drivers: pd.DataFrame
     extrapolation: pd.DataFrame
     discretisation_error: float
-    converged: bool
+    temperature_unit: str
+    time_unit: str
     flags: list[str]
     notes: list[str]
 
@@ -50,31 +82,78 @@ class Compliance:
         return float(lower), float(upper)
 
     @property
-    def confidence(self) -> float | None:
-        """That the probability is under the requirement."""
-        return self.requirement and float(np.mean(self.draws < self.requirement))
+    def nearest_limit(self) -> str:
+        """'limit' or 'lower_limit', whichever is likelier to be passed. `peak` is on its side."""
+        return self.extreme.against
 
     @property
-    def verdict(self) -> str | None:
-        """'meets', 'fails' or 'undecided'. None without a requirement, or if it is withheld."""
-        if self.flags or not self.converged:
-            return None
-        return verdict_of(self.draws, self.requirement)
+    def peak(self) -> float:
+        """The mean of a specimen's highest temperature, or of its lowest against a lower limit."""
+        return self.extreme.mean
+
+    @property
+    def peak_sd(self) -> float:
+        """Over specimens and all that is not known, with the model's own error."""
+        return self.extreme.sd
+
+    @property
+    def peak_interval(self) -> tuple[float, float]:
+        """It holds 90 % of peaks, in the same sense."""
+        return self.extreme.interval
+
+    @property
+    def peak_time(self) -> float | None:
+        """When the median specimen peaks. None for a model along positions."""
+        return self.extreme.time
+
+    @property
+    def peak_time_interval(self) -> tuple[float, float] | None:
+        """When 90 % of specimens do."""
+        return self.extreme.time_interval
+
+    @property
+    def peak_place(self) -> float | str:
+        """Where the median specimen peaks: a depth in metres, a sensor's name or a position."""
+        return self.extreme.place
+
+    @property
+    def margin(self) -> float:
+        """The degrees from `peak` to its limit, which are negative if it is beyond."""
+        return self._margin_of(self.peak)
+
+    @property
+    def margin_interval(self) -> tuple[float, float]:
+        """The same for `peak_interval`."""
+        lower, upper = sorted(map(self._margin_of, self.peak_interval))
+        return lower, upper
 
     @property
     def figures(self) -> dict[str, Any]:
-        names = "verdict", "converged", "limit", "requirement", "probability", "probability_mcse"
-        met = self.draws[None] < (self.requirement or 0)
-        return {name: getattr(self, name) for name in names} | {
+        def named(*names: str) -> dict[str, Any]:
+            return {name: getattr(self, name) for name in names}
+
+        def ends(prefix: str, pair: tuple[float, float] | None) -> dict[str, Any]:
+            lower, upper = pair or (None, None)
+            return {f"{prefix}lower_90": lower, f"{prefix}upper_90": upper}
+
+        limits = named("limit", "lower_limit")
+        return {
+            **named("verdict", "converged"),
+            **{name: limit if np.isfinite(limit) else None for name, limit in limits.items()},
+            **named("requirement", "probability", "probability_mcse"),
             "median": float(np.median(self.draws)),
-            "lower_90": self.interval[0],
-            "upper_90": self.interval[1],
-            "confidence": self.confidence,
-            "confidence_mcse": self.requirement and mean_error(met.astype(float)),
-            "discretisation_error": self.discretisation_error,
-            "flags": self.flags,
-            "notes": self.notes,
+            **ends("", self.interval),
+            **named("confidence", "confidence_mcse", "nearest_limit", "peak", "peak_sd"),
+            **ends("peak_", self.peak_interval),
+            **named("peak_place", "peak_time"),
+            **ends("peak_time_", self.peak_time_interval),
+            **named("margin"),
+            **ends("margin_", self.margin_interval),
+            **named("discretisation_error", "flags", "notes"),
         }
+
+    def _margin_of(self, peak: float) -> float:
+        return self.limit - peak if self.nearest_limit == "limit" else peak - self.lower_limit
 
     def __repr__(self) -> str:
         numbers = pd.Series(self.figures).drop(["flags", "notes"])
@@ -92,15 +171,13 @@ class ComplianceAnswer(Answer):
 
     @property
     def failures(self) -> list[str]:
-        message = "Compliance rests on a calibration that has not converged."
-        return [] if self.result.converged else self.result.flags or [message]
+        return [] if self.result.converged else self.result.flags
 
     @property
     def flags(self) -> list[str]:
         return self.result.flags
 
     def summary(self) -> dict[str, Any]:
-        tables = {
-            name: records(getattr(self.result, name)) for name in ("drivers", "extrapolation")
-        }
+        names = "modes", "drivers", "extrapolation"
+        tables = {name: records(getattr(self.result, name)) for name in names}
         return {"compliance": self.result.figures | tables}

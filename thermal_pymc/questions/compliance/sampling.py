@@ -1,108 +1,109 @@
-"""The failure probability in each state of knowledge, and the specimens that decide it."""
+"""The failure probability in each state of knowledge, and what its errors leave of the verdict."""
 
-from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from functools import partial
-from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
-from scipy.special import ndtri
+from scipy.special import ndtr, ndtri
 
-from thermal_pymc.errors import InputError
-from thermal_pymc.inference.lines.exceedance import (
-    chances,
-    likeliest_failure,
-    scattered,
-    worst_direction,
-)
+from thermal_pymc.inference.lines.exceedance import chances
+from thermal_pymc.inference.lines.modes import REACH, Modes, distinct, unit
+from thermal_pymc.inference.lines.tail import Tail
 from thermal_pymc.inference.results.convergence import mean_error
 from thermal_pymc.models.builtin.conduction import Conduction
-from thermal_pymc.models.interface import ForwardModel
-from thermal_pymc.questions.compliance.result import SURE, verdict_of
+from thermal_pymc.questions.compliance.result import SURE
 from thermal_pymc.questions.compliance.states import States
+from thermal_pymc.questions.compliance.survey import Survey, mean_probability
 
-_ERROR = "the model's own error"
-# With no requirement to say how far into the tail matters, this probability does.
-_SMALLEST_OF_INTEREST = 1e-6
-# A user's code may fail in any narrow band. A solver is costlier, and fails only at extremes.
-_SCATTERED, _SCATTERED_FOR_A_SOLVER = 4096, 512
-# An error is harmless under the first share of the peak's spread, or under the second of the
-# distance to the limit.
-_OF_SPREAD, _OF_ROOM = 0.05, 0.25
-
-# Each specimen's highest temperature, from its inputs.
-Peak = Callable[[Mapping[str, Any]], np.ndarray]
+_STANDARD_ERRORS = 2  # by which an estimate must clear its threshold
+_RESOLVED = 0.1  # the relative error up to which the posterior's own draws give the mean
+_MOST_DIRECTIONS, _MORE_LINES = 6, 8
+# An error that could not be refined away is known only roughly, so it is taken this many times.
+_SAFETY = 3
 
 
-class Probabilities(NamedTuple):
-    """`draws` has one for each state. The likeliest failure is `distance` along `direction`."""
-
-    draws: np.ndarray
-    mean: float
-    mcse: float
-    direction: np.ndarray
-    distance: float
-
-
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Sampled:
     """What one model says of the requirement.
 
     Attributes
     ----------
-    direction, distance
-        Of the likeliest failure, in the varying inputs' normal scores.
-    deciding_scores
-        Those of the specimen that decides the verdict. It is the hottest of those that are as rare
-        as the requirement allows, or a likelier one if that already fails.
-    ranking
-        The states, from that in which this specimen is coolest to that in which it is hottest.
-    knowledge
-        Each unknown in each state, with the model's own error.
-    spread, error_sd, surrogate_sd
-        The sd of the peak, of the model's error, and of a surrogate's part of that.
+    draws, draws_mcse
+        The probability in each state, and its standard error.
+    probability, probability_mcse
+        The mean over the states.
+    shift
+        By how many scores the solver's remaining error could move the boundary of failure.
     reasons, notes
         Why there can be no verdict, and what else qualifies the answer.
     """
 
-    states: States
-    model: ForwardModel
+    survey: Survey
     draws: np.ndarray
+    draws_mcse: np.ndarray
     probability: float
     probability_mcse: float
-    direction: np.ndarray
-    distance: float
-    deciding_scores: np.ndarray
-    ranking: np.ndarray
-    knowledge: Mapping[str, np.ndarray]
-    spread: float
-    error_sd: float
-    surrogate_sd: float
+    shift: float = 0.0
     reasons: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
 
     @property
-    def verdict(self) -> str | None:
-        return verdict_of(self.draws, self.states.requirement.probability)
+    def states(self) -> States:
+        return self.survey.states
 
     @property
-    def deciding(self) -> pd.DataFrame:
-        """That specimen's inputs, in the states on which each verdict turns and in the median."""
-        return self.specimens_at([SURE, 0.5, 1 - SURE], self.deciding_scores)
+    def confidence(self) -> tuple[float, float]:
+        """That the probability is under the requirement, and the standard error of that."""
+        states, allowed = self.states, self.states.requirement.probability or 0.0
+        if states.is_all_known:
+            return float(self.probability < allowed), 0.0
+        if not states.varying:
+            # In each state every specimen passes, or every one fails.
+            return 1 - self.probability, self.probability_mcse
+        is_met = 1.0 * (self.draws < allowed)
+        # States from the priors are a Sobol' set, which errs by less than independent draws do.
+        error = (
+            mean_error(is_met[None]) if states.calibration else is_met.std() / len(is_met) ** 0.5
+        )
+        return float(is_met.mean()), float(error)
 
-    def specimens_at(self, quantiles: Any, scores: np.ndarray) -> pd.DataFrame:
-        """The inputs at `scores`, in the states at those quantiles of `ranking`."""
-        places = (np.asarray(quantiles) * (len(self.ranking) - 1)).round().astype(int)
-        return self.states.table_at(self.ranking[places], scores)
+    @property
+    def verdict(self) -> str | None:
+        """It must hold at both ends of every numerical error, or else it is undecided."""
+        states, allowed = self.states, self.states.requirement.probability
+        if allowed is None:
+            return None
+        least, most = _ends(self.probability, self.probability_mcse, self.shift)
+        if states.is_all_known:
+            surest, least_sure = float(least < allowed), float(most < allowed)
+        elif not states.varying:
+            surest, least_sure = 1 - least, 1 - most
+        else:
+            # Within one state, the same degrees are more scores.
+            own_share = np.linalg.norm(self.survey.modes.directions[0, states.is_varying])
+            ends = _ends(self.draws, self.draws_mcse, self.shift / max(own_share, 0.05))
+            slack = _STANDARD_ERRORS * self.confidence[1]
+            surest, least_sure = (
+                np.mean(ends[0] < allowed) + slack,
+                np.mean(ends[1] < allowed) - slack,
+            )
+        if least_sure >= SURE and most < allowed:
+            return "meets"
+        return "fails" if surest <= 1 - SURE else "undecided"
 
-    def matters(self, errors: Any, peaks: np.ndarray) -> np.ndarray:
-        """Whether the answer would change if these `peaks` were higher by `errors`."""
-        excess = peaks - self.states.requirement.limit
-        room = np.maximum(abs(excess) - 2 * self.error_sd, 0)
-        is_away_from_limit = (room > self.spread) & (errors * excess > 0)
-        is_small = abs(errors) <= np.maximum(_OF_SPREAD * self.spread, _OF_ROOM * room)
-        return ~(is_small | is_away_from_limit)
+    def with_error(self, errors: np.ndarray, words: str, remedy: str) -> "Sampled":
+        """With `errors` in degrees at the survey's deciding points, which `words` describe.
+
+        An error that is within its tolerance is carried. One that is not, and could change the
+        verdict, withholds it.
+        """
+        deciding = self.survey.deciding
+        if not (is_large := abs(errors) > deciding.allowed).any():
+            return replace(self, shift=self.shift + deciding.shift(errors))
+        error = f"{words} by about {abs(errors[is_large]).max():.2g} at the likeliest failures"
+        shifted = replace(self, shift=self.shift + deciding.shift(_SAFETY * errors))
+        if shifted.verdict != self.verdict:
+            return self.withheld(f"{error}, which could change the answer; {remedy}")
+        return shifted.noting(f"The probability is rough, since {error}; {remedy}.")
 
     def withheld(self, *reasons: str) -> "Sampled":
         return replace(self, reasons=(*self.reasons, *reasons))
@@ -111,171 +112,92 @@ class Sampled:
         return replace(self, notes=(*self.notes, *notes))
 
 
-def rarest_score(states: States) -> float:
-    """The normal score beyond which lies just the share of specimens that may fail."""
-    return float(-ndtri(states.requirement.probability or _SMALLEST_OF_INTEREST))
+def sampled(survey: Survey) -> Sampled:
+    """Where the model fails, the specimen counts as beyond the limit.
 
-
-def sampled(states: States, model: ForwardModel, peak: Peak | None = None) -> Sampled:
-    """Where the model fails, the specimen counts as over the limit.
-
-    If that decides the verdict, there is none. `peak` takes the place of the model's own peaks.
+    If that decides the verdict, there is none.
     """
-    peak = peak or partial(states.peaks, model)
-    [trace] = states.sensor.shown(model, states.typical, states.times)
-    if not np.isfinite(trace).all():
-        raise InputError("compliance: the model fails in these conditions; check them")
-    every = np.arange(states.count)
-    scores = _deciding_scores(states, peak)
-    deciding = states.inputs_at(every, np.tile(scores, (states.count, 1)))
-    # If nothing varies, each state has just one specimen, which is solved only once.
-    peaks = np.resize(peak(states.specimens), states.count)
-    at_deciding = np.resize(peak(deciding), states.count) if states.varying else peaks
-    ranking = np.argsort(at_deciding, kind="stable")
-
-    time = states.times[[trace.argmax()]]
-    surrogate_sd = np.maximum(
-        *(_surrogate_sd(states, model, inputs, time) for inputs in (states.specimens, deciding))
+    tail, allowed = survey.tail, survey.states.requirement.probability
+    found = _by_state(survey, tail, failure_exceeds=True)
+    # Half of what is allowed is left for the model's own mesh.
+    errors = 0.5 * survey.misfit * survey.deciding.allowed
+    found = found.with_error(
+        errors, "the search for the peak errs", "shorten the window, or name the places"
     )
-    error_sd = np.hypot(_discrepancy_sd(states, trace.max()), surrogate_sd)
-    if not states.calibration:
-        error_sd = np.full(states.count, _rms(error_sd))
-    errors = states.error_scores * error_sd
-    margins = peaks + errors - states.requirement.limit
-    solved = margins[np.isfinite(margins)]
-
-    sampler = _Sampler(states, peak, error_sd, margins, failure_exceeds=True)
-    upper = sampler.probabilities()
-    found = Sampled(
-        states,
-        model,
-        *upper,
-        scores,
-        ranking,
-        states.values | ({_ERROR: errors} if error_sd.any() else {}),
-        float(solved.std()) if len(solved) else 0.0,
-        _rms(error_sd),
-        float(np.median(surrogate_sd)),
-    )
-    if not sampler.has_failed:
+    if tail.unsolved <= max(0.01 * min(tail.probability, allowed or 1), 1e-12):
         return found
-    lower = _Sampler(states, peak, error_sd, margins, failure_exceeds=False).probabilities()
-    share = max(upper.mean - lower.mean, 0.0)
-    failure = f"the model fails for a share {share:.2g} of specimens, which may be over the limit"
-    if verdict_of(lower.draws, states.requirement.probability) != found.verdict:
+    lower = mean_probability(survey.margins, survey.modes, failure_exceeds=False)
+    failure = (
+        f"the model fails for a share {tail.unsolved:.2g} of specimens, which may be over the limit"
+    )
+    if _by_state(survey, lower, failure_exceeds=False).verdict != found.verdict:
         return found.withheld(f"{failure}; make it work there")
-    if share > max(0.01 * upper.mean, 1e-12):
-        return found.noting(f"The probability is an upper bound, since {failure}.")
-    return found
+    return found.noting(f"The probability is an upper bound, since {failure}.")
 
 
-@dataclass
-class _Sampler:
-    """Line sampling, with one rule for the specimens at which the model fails.
+def _by_state(survey: Survey, tail: Tail, failure_exceeds: bool) -> Sampled:
+    states = survey.states
+    if states.is_all_known:
+        only = np.array([tail.probability]), np.array([tail.mcse])
+        return Sampled(survey, *only, tail.probability, tail.mcse)
 
-    `margins` has, for each state, how far over the limit its random specimen is.
-    """
+    def margin(index: np.ndarray, own_scores: np.ndarray) -> np.ndarray:
+        values = survey.margins.in_states(index, own_scores)
+        return np.where(np.isnan(values), np.inf if failure_exceeds else -np.inf, values)
 
-    states: States
-    peak: Peak
-    error_sd: np.ndarray
-    margins: np.ndarray
-    failure_exceeds: bool
-    has_failed: bool = False
-
-    def probabilities(self) -> Probabilities:
-        states, rng = self.states, np.random.default_rng([self.states.seed, 6])
-        count, size, has_error = states.count, len(states.varying), bool(self.error_sd.any())
-        is_all_known = not (states.values or has_error)
-        direction, distance = np.zeros(0), 0.0
-        if size:
-            direction, distance = likeliest_failure(self._margin, count, size)
-            cases = 1 if is_all_known else count
-            draws = chances(self._margin, cases, states.lines, direction, distance, rng)
-        else:
-            draws = (self._ruled(self.margins) > 0) * 1.0
-        mean, mcse = draws.mean(), max(mean_error(draws[None]), 0 if size else 1 / count)
-        if not states.calibration and (whole := len(states.unlearnt) + has_error + size):
-            # Over the priors too the lines reach any tail, which draws of them could not.
-            each = chances(self._overall, 16, 128, *likeliest_failure(self._overall, 1, whole), rng)
-            mean, mcse = each.mean(), each.std(ddof=1) / 4
-            draws = np.array([mean]) if is_all_known else draws
-        if self.failure_exceeds and (missed := self._missed_by_lines(draws, rng)):
-            draws = np.minimum(draws + missed, 1)
-        if self.failure_exceeds and self.has_failed:
-            mean = max(mean, draws.mean())
-        return Probabilities(draws, float(mean), float(mcse), direction, distance)
-
-    def _missed_by_lines(self, draws: np.ndarray, rng: np.random.Generator) -> float:
-        """Lines seek the hot tail, but a model can fail anywhere, so points are scattered too."""
-        states = self.states
-        passing = np.flatnonzero(draws < (states.requirement.probability or 1))
-        if not (states.varying and len(passing)):
-            return 0.0
-        is_solver = isinstance(states.prepared.study.model, Conduction)
-        count = _SCATTERED_FOR_A_SOLVER if is_solver else _SCATTERED
-        scores, weights = scattered(len(states.varying), count, rng)
-        margins = self._unruled_margin(rng.choice(passing, len(scores)), scores)
-        if not np.isnan(margins).any():
-            return 0.0
-        self.has_failed = True
-        return max(weights @ ~(margins <= 0) - draws[passing].mean(), 0.0)
-
-    def _unruled_margin(self, index: np.ndarray, scores: np.ndarray) -> np.ndarray:
-        states = self.states
-        error = states.error_scores[index] * self.error_sd[index]
-        return self.peak(states.inputs_at(index, scores)) + error - states.requirement.limit
-
-    def _margin(self, index: np.ndarray, scores: np.ndarray) -> np.ndarray:
-        return self._ruled(self._unruled_margin(index, scores))
-
-    def _overall(self, index: np.ndarray, scores: np.ndarray) -> np.ndarray:
-        """The columns of `scores` are the unknowns, any error, and then the varying inputs."""
-        states = self.states
-        ends = [len(states.unlearnt), scores.shape[1] - len(states.varying)]
-        unknown, error, own = np.split(scores, ends, axis=1)
-        peaks = self.peak(states.inputs_in(states.from_priors(unknown.T), own))
-        return self._ruled(peaks + error.sum(1) * self.error_sd[0] - states.requirement.limit)
-
-    def _ruled(self, margins: np.ndarray) -> np.ndarray:
-        is_failed = np.isnan(margins)
-        self.has_failed |= bool(is_failed.any())
-        return np.where(is_failed, np.inf if self.failure_exceeds else -np.inf, margins)
+    every = np.arange(states.count)
+    if not states.varying:
+        draws, errors = (
+            1.0 * (margin(every, np.zeros((states.count, 0))) > 0),
+            np.zeros(states.count),
+        )
+        return Sampled(survey, draws, errors, *_mean(survey, tail, draws))
+    rng, modes = np.random.default_rng([states.seed, 9]), _within_a_state(survey)
+    model, is_fitted = survey.grid.model, survey.margins.polynomial is not None
+    lines = 16 if is_fitted or states.prepared.study.is_closed_form else 8
+    draws, errors = chances(margin, every, lines, modes, rng)
+    # The states that the confidence turns on get more lines, as many as can be afforded.
+    if allowed := states.requirement.probability:
+        doubts = np.maximum(errors - abs(draws - allowed) / (2 * _STANDARD_ERRORS), 0)
+        most = 32 if isinstance(model, Conduction) and not is_fitted else 128
+        if len(close := np.argsort(-doubts)[: min(np.count_nonzero(doubts), most)]):
+            draws[close], errors[close] = chances(margin, close, _MORE_LINES * lines, modes, rng)
+    return Sampled(survey, draws, errors, *_mean(survey, tail, draws))
 
 
-def _deciding_scores(states: States, peak: Peak) -> np.ndarray:
-    if not (size := len(states.varying)):
-        return np.zeros(0)
-    medians = {name: np.median(values) for name, values in states.values.items()}
-
-    def margin(scores: np.ndarray) -> np.ndarray:
-        return peak(states.inputs_in(medians, scores)) - states.requirement.limit
-
-    rarest = rarest_score(states)
-    direction = worst_direction(margin, size, rarest)
-    along = np.linspace(min(rarest, 0), rarest, 33)
-    is_over = margin(along[:, None] * direction) > 0
-    return direction * (along[is_over.argmax()] if is_over.any() else rarest)
+def _within_a_state(survey: Survey) -> Modes:
+    """The modes among the varying inputs alone, each in the state of its likeliest failure."""
+    own = survey.modes.directions[:, survey.states.is_varying]
+    lengths = np.linalg.norm(own, axis=1)
+    # A mode that no varying input moves fails whole lines, whichever way they run.
+    if not len(order := np.flatnonzero(lengths > 1e-3)):
+        return Modes(np.eye(own.shape[1])[:1], np.zeros(1))
+    distances = (survey.modes.distances * lengths).clip(-REACH, REACH)
+    return Modes(unit(own), distances).select(distinct(unit(own), order, 0.95, _MOST_DIRECTIONS))
 
 
-def _surrogate_sd(
-    states: States, model: ForwardModel, inputs: Mapping[str, Any], time: np.ndarray
-) -> np.ndarray:
-    error = model.error(inputs, np.array(states.sensor.depth), time)
-    return np.resize(np.sqrt(error.variance()[..., 0]) if error else 0.0, states.count)
+def _mean(survey: Survey, tail: Tail, draws: np.ndarray) -> tuple[float, float]:
+    """The posterior's own draws give the mean if they resolve it. If not, its smooth tail does."""
+    states = survey.states
+    if not states.posterior.names:
+        return tail.probability, tail.mcse
+    mean, error = float(draws.mean()), mean_error(draws[None])
+    if 0 < error < _RESOLVED * mean and not tail.unsolved > error:
+        return mean, error
+    # From n draws, a posterior's centre is known to 1/√n of its sd, and its sd to 1/√(2n) of
+    # itself. The failure lies at the score β, of which the posterior has the share a:
+    #     δβ = a √((1 + (a β)² / 2) / n)
+    score = float(np.clip(-ndtri(tail.probability), -REACH, REACH))
+    share = np.linalg.norm(survey.modes.directions[0, states.is_learnt])
+    blur = share * np.sqrt((1 + (share * score) ** 2 / 2) / states.posterior.effective_draws)
+    of_fit = (ndtr(blur - score) - ndtr(-blur - score)) / 2 * (0 < tail.probability < 1)
+    # Draws that failed are never explained away.
+    least = mean - _STANDARD_ERRORS * error
+    return max(tail.probability, least), float(np.hypot(tail.mcse, of_fit))
 
 
-def _discrepancy_sd(states: States, hottest: float) -> Any:
-    if not (calibration := states.calibration):
-        return 0.0
-    name, experiments = states.sensor.name, calibration.study.experiments
-    if (baseline := states.prepared.baseline(states.conditions, name)) is not None:
-        rise = hottest - baseline
-    else:
-        # Along a position, the model's error is a share of the range of the readings.
-        rise = max((np.ptp(each.readings.values) for each in experiments), default=0.0)
-    return calibration.campaign.covariance.discrepancy_sd(states.learnt, name, rise)
-
-
-def _rms(values: np.ndarray) -> float:
-    return float(np.sqrt(np.mean(values**2)))
+def _ends(probability: np.ndarray | float, mcse: np.ndarray | float, shift: float) -> np.ndarray:
+    """The least and the most that a probability could be, given its error and a shift in scores."""
+    slack = _STANDARD_ERRORS * np.asarray(mcse)
+    ends = np.clip([probability - slack, probability + slack], ndtr(-REACH - 0.5), 1 - 1e-16)
+    return ndtr(np.array([ndtri(ends[0]) - shift, ndtri(ends[1]) + shift]))

@@ -1,93 +1,163 @@
 """A mesh, or the interpolation of a simulator's outputs, tried at the deciding specimens."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from thermal_pymc.models.builtin.conduction import RICHARDSON, Conduction
-from thermal_pymc.questions.compliance.sampling import Peak, Sampled, sampled
+from thermal_pymc.models.interface import Case, ForwardModel
+from thermal_pymc.models.simulators.called import Called
+from thermal_pymc.questions.compliance.grid import Grid
+from thermal_pymc.questions.compliance.margins import Margins
+from thermal_pymc.questions.compliance.sampling import Sampled, sampled
 from thermal_pymc.questions.compliance.states import States
+from thermal_pymc.questions.compliance.survey import Survey, surveyed
 from thermal_pymc.questions.simulation import meshed_for
+from thermal_pymc.study.preparation import direct_model
+from thermal_pymc.study.requirement import values_of
 
-_MOST_HALVINGS = 4
-_MOST_WORK = 20_000  # nodes × steps, beyond which they are not halved again
+_MOST_SURVEYS = 3
+_MOST_WORK = 400_000  # nodes × steps, beyond which neither is halved again
+_AROUND_A_PEAK = np.linspace(0, 1, 41)
 
 
 def refined(states: States) -> Sampled:
     """On a mesh for the calibrated inputs, which is refined for as long as its error matters."""
-    conditions = states.conditions
-    unmeshed = states.prepared.study.model.under(conditions.load)
-    model = meshed_for(unmeshed, conditions, [states.typical])
-    assert isinstance(model, Conduction)
-    found = sampled(states, model)
-    if not _error_that_matters(found, model):
-        return found
-    deciding = found.deciding.drop_duplicates()
-    solved = deciding[np.isfinite(states.peaks(model, deciding))]
-    model = meshed_for(unmeshed, conditions, [states.typical, *solved.to_dict("records")])
-    assert isinstance(model, Conduction)
-    for _ in range(_MOST_HALVINGS):
-        if model.nodes * len(model.steps) > _MOST_WORK or not _error_that_matters(found, model):
+    conditions, study = states.conditions, states.prepared.study
+    model = states.prepared.model_of(conditions)
+    if study.experiments or states.calibration or not isinstance(model, Conduction):
+        model = meshed_for(study.model.under(conditions.load), conditions, [states.typical])
+    survey = surveyed(states, Grid.of(states.requirement, model))
+    # A finer mesh moves the failures a little, so it is tried again where they then lie.
+    for surveys in range(1, _MOST_SURVEYS + 1):
+        solver = survey.grid.model
+        assert isinstance(solver, Conduction)
+        errors = _mesh_errors(survey, solver)
+        if surveys == _MOST_SURVEYS or (finer := _fine_enough(survey, solver, errors)) is solver:
             break
-        model = model.halved()
-    found = sampled(states, model, _shifted(found, model))
-    if not (error := _error_that_matters(found, model)):
-        return found
-    return found.withheld(
-        f"the solver errs by {error:.2g} at the likeliest failures, which could change the answer; "
-        "lower the model's `tolerance`"
-    )
+        survey = surveyed(states, survey.grid.on(finer))
+    found = sampled(survey)
+    return found.with_error(errors.sum(0), "the solver errs", "lower the model's `tolerance`")
+
+
+def called_directly(states: States) -> Sampled:
+    """A formula, or a user's function. One that takes its times is given more about each peak."""
+    conditions = states.conditions
+    model = states.prepared.model_of(conditions)
+    survey = surveyed(states, Grid.of(states.requirement, model))
+    if isinstance(model, Called) and np.any(abs(_chord_errors(survey)) > survey.deciding.allowed):
+        outputs = survey.grid.outputs
+        assert outputs is not None
+        after = np.searchsorted(outputs, survey.margins.limit_states.time)
+        ends = outputs[np.clip([after - 1, after + 1], 0, len(outputs) - 1)]  # (2, limit states)
+        around = ends[0] + np.multiply.outer(_AROUND_A_PEAK, ends[1] - ends[0])
+        closer = conditions.at(np.union1d(around, conditions.table.time))
+        model = direct_model(states.prepared.study.model.under(conditions.load), [closer])
+        survey = surveyed(states, Grid.of(states.requirement, model))
+    return sampled(survey)
 
 
 def with_interpolation_checked(found: Sampled) -> Sampled:
-    """Only the user can give a simulator's outputs more closely, so the verdict is withheld."""
-    states, deciding, model = found.states, found.deciding, found.model
-    outputs = model.output_times(place := states.sensor.depth)
-    if outputs is None:
-        return found
-    errors = np.zeros(len(deciding))
-    for row, inputs in enumerate(deciding.to_dict("records")):
-        [chords] = model.evaluate(inputs, place, states.times)
-        smooth = chords + model.interpolation_errors(inputs, place, states.times)
-        errors[row] = np.nan_to_num(smooth.max() - chords.max())
-    peaks = states.peaks(model, deciding)
-    if not (error := abs(errors[np.isfinite(peaks) & found.matters(errors, peaks)]).max(initial=0)):
-        return found
-    return found.withheld(
-        f"interpolating the model's outputs errs by about {error:.2g} at the likeliest failures, "
-        "which could change the answer; give them more closely"
-    )
+    """Only the user can give a simulator's outputs more closely, so the verdict may be withheld."""
+    errors = _chord_errors(found.survey)
+    # An error that only strengthens the verdict cannot change it.
+    errors = {"meets": errors.clip(0), "fails": errors.clip(max=0)}.get(found.verdict or "", errors)
+    remedy = "give them more closely"
+    found = found.with_error(errors, "interpolating the model's outputs errs", remedy)
+    if found.verdict != "fails" and (skipped := _skipped_pulse(found.survey)):
+        return found.withheld(f"{skipped}, so the peak cannot be seen; {remedy}")
+    return found
 
 
-def misleads_surrogate(found: Sampled) -> bool:
-    """Whether the runs behind a surrogate were solved on too coarse a mesh for these specimens."""
-    solver = getattr(found.model, "original", None)
-    return isinstance(solver, Conduction) and bool(_error_that_matters(found, solver))
+def misleads_surrogate(survey: Survey) -> bool:
+    """Whether the runs behind a surrogate had too coarse a mesh, or too few times, to serve."""
+    solver = getattr(survey.grid.model, "original", None)
+    if not isinstance(solver, Conduction):
+        return False
+    outputs = survey.grid.outputs
+    assert outputs is not None
+    as_run = replace(survey.grid, model=solver, times=outputs.clip(*survey.grid.times[[0, -1]]))
+    missed = _worst(survey, Grid.of(survey.states.requirement, solver)) - _worst(survey, as_run)
+    errors = _mesh_errors(survey, solver).sum(0) + abs(np.nan_to_num(missed))
+    return bool(np.any(errors > survey.deciding.allowed))
 
 
-def _shifted(coarse: Sampled, fine: Conduction) -> Peak | None:
-    """The coarse peaks moved onto the fine ones, if one shift serves every deciding state.
+def _worst(survey: Survey, grid: Grid) -> np.ndarray:
+    """Each deciding specimen's margin on `grid`."""
+    return Margins(survey.states, grid, grid.states).at(survey.deciding.points)
 
-    That saves thousands of fine solves. It is not tried if specimens vary, since their failures
-    then lie elsewhere too.
+
+def _mesh_errors(survey: Survey, solver: Conduction) -> np.ndarray:
+    """Richardson's estimates for the mesh and for the steps, shape (2, deciding points).
+
+    They are taken apart, to be added, since on a coarse mesh the two can cancel by chance.
     """
-    states = coarse.states
-    if states.varying:
-        return None
-    peaks = states.peaks(fine, coarse.deciding)
-    gaps = peaks - states.peaks(coarse.model, coarse.deciding)
-    if coarse.matters(gaps - (shift := gaps.mean()), peaks).any():
-        return None
-    return lambda inputs: states.peaks(coarse.model, inputs) + shift
-
-
-def _error_that_matters(found: Sampled, solver: Conduction) -> float:
-    """The largest such error in the deciding specimens' peaks, or zero."""
-    states, deciding = found.states, found.deciding
-    peaks = states.peaks(solver, deciding)
-    # Richardson's estimates, for a solver of second order. They are taken apart and added, since
-    # on a coarse mesh the two can cancel by chance.
-    finer = solver.on_finer_mesh(), solver.with_finer_steps()
-    size = RICHARDSON * sum(abs(states.peaks(each, deciding) - peaks) for each in finer)
-    errors = np.copysign(size, states.requirement.limit - peaks)
+    models: list[ForwardModel] = [solver, solver.on_finer_mesh(), solver.with_finer_steps()]
+    own, *finer = (_worst(survey, survey.grid.on(model)) for model in models)
     # Failed solves are judged where the probabilities are found.
-    is_solved = np.isfinite(errors)
-    return float(abs(errors[is_solved & found.matters(errors, peaks)]).max(initial=0))
+    return RICHARDSON * np.nan_to_num(abs(np.array(finer) - own))
+
+
+def _fine_enough(survey: Survey, solver: Conduction, errors: np.ndarray) -> Conduction:
+    """Halves the mesh or the steps, whichever errs more, until their error is harmless."""
+    allowed = survey.deciding.allowed
+    if np.all(errors.sum(0) <= allowed):
+        return solver
+    solver, errors = _suited(survey, solver, errors)
+    # A little is left to spare, so that the failures can move without needing more.
+    while np.any(errors.sum(0) > 0.8 * allowed) and solver.nodes * len(solver.steps) < _MOST_WORK:
+        of_mesh, of_steps = (errors / allowed).max(1)
+        solver = solver.on_finer_mesh() if of_mesh > of_steps else solver.with_finer_steps()
+        errors = _mesh_errors(survey, solver)
+    return solver
+
+
+def _suited(
+    survey: Survey, solver: Conduction, errors: np.ndarray
+) -> tuple[Conduction, np.ndarray]:
+    """Meshed anew if it is far outside its own tolerance here, where halving would be wasteful."""
+    states, kept = survey.states, survey.margins.limit_states
+    specimens = states.at(survey.deciding.points[:3]).table.to_dict("records")
+    cases = [Case(each, survey.grid.places(each, kept.spot)[0], kept.time) for each in specimens]
+    rises = [abs(solver.evaluate(c.inputs, c.place, c.time) - c.inputs["initial"]) for c in cases]
+    if not errors.sum(0).max() > 4 * solver.tolerance * np.max(rises):
+        return solver, errors
+    unmeshed = states.prepared.study.model.under(states.conditions.load)
+    suited = unmeshed.resolved([states.conditions.case(states.typical), *cases])
+    assert isinstance(suited, Conduction)
+    return suited, _mesh_errors(survey, suited)
+
+
+def _chord_errors(survey: Survey) -> np.ndarray:
+    """What a smooth curve through a simulator's outputs would add to each deciding margin."""
+    states, grid, points = survey.states, survey.grid.finer().finer(), survey.deciding.points
+    model, places = grid.model, grid.places(states.typical, grid.spots)[0]
+    errors = np.zeros(len(points))
+    if grid.outputs is None:
+        return errors
+    for row, inputs in enumerate(states.at(points).table.to_dict("records")):
+        [chords] = grid.excesses(inputs, grid.states)
+        bends = np.hstack([model.interpolation_errors(inputs, each, grid.times) for each in places])
+        smooth = chords + grid.states.side * np.resize(bends, len(chords))
+        errors[row] = np.nan_to_num(smooth.max() - chords.max())
+    return errors
+
+
+def _skipped_pulse(survey: Survey) -> str | None:
+    """A lone pulse that comes and goes between two outputs leaves no bend in them to judge by."""
+    states, grid = survey.states, survey.grid
+    outputs = grid.outputs
+    if outputs is None or len(outputs) < 2 or len(grid.times) < 2:
+        return None
+    for name, history in states.conditions.load.histories:
+        times, values = np.array(history.times), values_of(history, states.typical)
+        gap = np.searchsorted(outputs, times).clip(1, len(outputs) - 1)
+        ends = np.interp(outputs[[gap - 1, gap]], times, values)  # (2, corners)
+        is_within = (times > grid.times[0]) & (times < grid.times[-1]) & ~np.isin(times, outputs)
+        beyond = np.maximum(values - ends.max(0), ends.min(0) - values) * is_within
+        skipping = np.unique(gap[beyond > 0.5 * np.ptp(values)])
+        # Where most gaps are alike, the load is a ripple, which the outputs sample at every phase.
+        if 0 < len(skipping) <= max(0.25 * len(outputs), 1):
+            first, last = outputs[skipping[0] - 1], outputs[skipping[0]]
+            return f"a pulse of {name} falls between the model's outputs at {first:g} and {last:g}"
+    return None

@@ -13,16 +13,22 @@ from scipy.spatial import KDTree
 
 from thermal_pymc.data.outputs import stack
 from thermal_pymc.errors import InputError
+from thermal_pymc.models.interface import ForwardModel
 from thermal_pymc.models.surrogates.emulated import Emulated
-from thermal_pymc.questions.compliance.result import SURE
-from thermal_pymc.questions.compliance.sampling import Peak, Sampled, rarest_score, sampled
+from thermal_pymc.questions.compliance.grid import Grid
+from thermal_pymc.questions.compliance.margins import Failing
+from thermal_pymc.questions.compliance.sampling import Sampled, sampled
 from thermal_pymc.questions.compliance.states import States
+from thermal_pymc.questions.compliance.survey import rarest_score, surveyed
 from thermal_pymc.study.training import Training
 
 _MOST_REFITS = 4
 _FEWEST_NEW_RUNS, _USUAL_NEW_RUNS, _RUNS_PER_INPUT = 4, 12, 6
 # A failure that is this many scores rarer than the requirement allows is not worth a run.
 _FURTHEST_OF_INTEREST = 1.5
+# An error is harmless under the first share of the peak's spread, or under the second of the
+# distance to the limit.
+_OF_SPREAD, _OF_ROOM = 0.05, 0.25
 
 
 def refined(states: States) -> Sampled:
@@ -30,8 +36,9 @@ def refined(states: States) -> Sampled:
     model, training = prepared.model_of(states.conditions), _training(states)
     assert isinstance(model, Emulated)
     for refits in range(_MOST_REFITS + 1):
-        found = sampled(states, model, _unless_runs_failed(states, model, training))
-        reasons, unchecked = model.outside_domain(states.specimens), _beyond_the_runs(found)
+        grid = Grid.of(states.requirement, model)
+        found = sampled(surveyed(states, grid, _where_runs_failed(model, training)))
+        reasons, unchecked = model.outside_domain(states.specimens.inputs), _beyond_the_runs(found)
         if not (training.runner and training.spare > 0):
             reasons = reasons or unchecked
             break
@@ -53,7 +60,7 @@ def refined(states: States) -> Sampled:
     remedy = "raise `runs` under [model]" if training.runner else "add runs there"
     if not reasons and _own_error_matters(found):
         found = found.noting(
-            f"At the likeliest failures the surrogate errs by about {found.surrogate_sd:.2g}. The "
+            f"At the likeliest failures the surrogate errs by about {_claimed(found):.2g}. The "
             f"interval has been widened for it; {remedy}."
         )
     return _with_its_reach(found).withheld(*(f"{reason}; {remedy}" for reason in reasons))
@@ -67,7 +74,7 @@ def _training(states: States) -> Training:
     return states.prepared.trainings[load]
 
 
-def _unless_runs_failed(states: States, model: Emulated, training: Training) -> Peak | None:
+def _where_runs_failed(model: Emulated, training: Training) -> Failing | None:
     """A surrogate glides over failed runs. The model fails wherever the nearest run did."""
     runs, emulator = training.runs, model.emulator
     is_finite = np.isfinite(stack(runs.outputs)[0])
@@ -78,81 +85,107 @@ def _unless_runs_failed(states: States, model: Emulated, training: Training) -> 
     every = pd.concat([runs.inputs, runs.failed] if len(runs.failed) else [runs.inputs])
     tree = KDTree(emulator.scaled(every[emulator.input_names].to_numpy(float), np))
 
-    def peak(inputs: Mapping[str, Any]) -> np.ndarray:
+    def failing(inputs: Mapping[str, Any]) -> np.ndarray:
         columns = np.broadcast_arrays(*(np.atleast_1d(inputs[n]) for n in emulator.input_names))
         _, nearest = tree.query(np.nan_to_num(emulator.scaled(np.stack(columns, -1), np)))
-        return np.where(is_failed[nearest], np.nan, states.peaks(model, inputs))
+        return is_failed[nearest]
 
-    return peak
+    return failing
+
+
+def _deciding(found: Sampled) -> np.ndarray:
+    """The points on which the verdict turns. One mode is enough for a design to fail.
+
+    A design that fails whatever the state is judged at its median specimen, and not further out.
+    """
+    points = found.survey.deciding_within(rarest_score(found.states)).points
+    if found.verdict != "fails":
+        return points
+    return points[:1] * (found.survey.modes.distances[0] > 0)
 
 
 def _beyond_the_runs(found: Sampled) -> list[str]:
-    """One state may stray in an input that has no effect, so most of its neighbours must too."""
-    quantile = 1 - SURE if found.verdict == "fails" else SURE
-    nearby = found.specimens_at(quantile + np.linspace(-0.01, 0.01, 9), found.deciding_scores)
-    outside = [found.model.outside_domain(row) for row in nearby.to_dict("records")]
-    strays = [reasons[0] for reasons in outside if reasons]
-    is_beyond = len(strays) > len(nearby) / 2
-    return [f"for the specimens that decide it, {strays[0]}"] if is_beyond else []
+    rows = found.states.at(_deciding(found)).table.to_dict("records")
+    strays = [reason for row in rows for reason in found.survey.grid.model.outside_domain(row)]
+    return [f"for the specimens that decide it, {reason}" for reason in strays[:1]]
 
 
 def _trials(found: Sampled) -> pd.DataFrame:
     """Where to run the simulator, with the most telling places first.
 
-    A surrogate cannot point to a failure that it has never seen, so each varying input is also
-    taken to both ends of the range that the requirement covers.
+    A surrogate cannot point to a failure that it has never seen, so each input with a prior is
+    also taken to both ends of the range that the requirement covers.
     """
-    states, rarest = found.states, rarest_score(found.states)
-    tables = [found.deciding]
-    if states.varying:
-        if abs(found.distance) < rarest + _FURTHEST_OF_INTEREST:
-            tables.append(found.specimens_at([0.5], found.distance * found.direction))
-        if found.verdict != "fails":
-            axes = rarest * np.eye(len(states.varying))
-            tables += [found.specimens_at([0.5], end) for end in (*axes, *-axes)]
-    else:
-        tables.append(found.specimens_at([0.99, 0.01], found.deciding_scores))
-    return pd.concat(tables).drop_duplicates(ignore_index=True)
+    states, modes, rarest = found.states, found.survey.modes, rarest_score(found.states)
+    points = [_deciding(found), np.zeros(states.size)]
+    if abs(modes.distances[0]) < rarest + _FURTHEST_OF_INTEREST:
+        points.append(modes.points[0])
+    if found.verdict != "fails":
+        axes = rarest * np.eye(states.size)[states.is_input]
+        points += [axes, -axes]
+    return states.at(np.vstack(points)).table.drop_duplicates(ignore_index=True)
+
+
+def _excesses(found: Sampled, model: ForwardModel, inputs: pd.DataFrame) -> np.ndarray:
+    """How far beyond a limit `model` puts each specimen, at its worst place and time."""
+    grid = found.survey.grid.on(model)
+    return grid.excesses(inputs, grid.states).max(1)
+
+
+def _claimed(found: Sampled) -> float:
+    """The surrogate's own sd, in the limit state of the likeliest failure."""
+    margins = found.survey.margins
+    [each] = margins.each(found.states.at(_deciding(found)[:1]))
+    return float(np.resize(margins.surrogate_sd, len(each))[each.argmax()])
+
+
+def _matters(found: Sampled, errors: np.ndarray, excesses: np.ndarray) -> np.ndarray:
+    """Whether the answer would change if these `excesses` were higher by `errors`."""
+    margins, specimens = found.survey.margins, found.states.specimens
+    ordinary = margins.each(specimens).max(1)
+    spread = np.std(ordinary[np.isfinite(ordinary)]) if np.isfinite(ordinary).any() else 0.0
+    error_sd = np.hypot(margins.discrepancy_sd.max(), _claimed(found))
+    room = np.maximum(abs(excesses) - 2 * error_sd, 0)
+    is_away_from_limit = (room > spread) & (errors * excesses > 0)
+    is_small = abs(errors) <= np.maximum(_OF_SPREAD * spread, _OF_ROOM * room)
+    return ~(is_small | is_away_from_limit)
 
 
 def _errors_shown(found: Sampled, training: Training, trials: pd.DataFrame) -> list[str]:
     """What the simulator's runs at `trials` say against the surrogate."""
-    peaks = found.states.peaks(found.model, trials)
-    errors = found.states.peaks(training.recorded(), trials) - peaks
+    excesses, claimed = _excesses(found, found.survey.grid.model, trials), _claimed(found)
+    errors = _excesses(found, training.recorded(), trials) - excesses
     is_run = np.isfinite(errors)
     # A failed run can only add to the failures.
     if not is_run.all() and found.verdict != "fails":
         return [f"the simulator fails at {np.sum(~is_run)} of the specimens that decide it"]
-    is_uncarried = is_run & (abs(errors) > 2 * found.surrogate_sd) & found.matters(errors, peaks)
+    is_uncarried = is_run & (abs(errors) > 2 * claimed) & _matters(found, errors, excesses)
     if not is_uncarried.any():
         return []
     return [
         f"at the likeliest failures the surrogate errs by {abs(errors[is_uncarried]).max():.2g}, "
-        f"where it claims {found.surrogate_sd:.2g}"
+        f"where it claims {claimed:.2g}"
     ]
 
 
 def _own_error_matters(found: Sampled) -> bool:
     """It is carried, so it withholds nothing, but more runs would sharpen the answer."""
-    peaks = found.states.peaks(found.model, found.deciding)
-    towards_limit = np.copysign(found.surrogate_sd, found.states.requirement.limit - peaks)
-    return bool(found.matters(towards_limit, peaks).any())
+    excesses = _excesses(found, found.survey.grid.model, found.states.at(_deciding(found)).table)
+    return bool(_matters(found, np.copysign(_claimed(found), -excesses), excesses).any())
 
 
 def _design(found: Sampled, count: int, rng: np.random.Generator) -> pd.DataFrame:
-    """Two thirds lie about the deciding specimen, and the rest between it and ordinary ones."""
-    states = found.states
+    """Two thirds lie about the deciding specimens, and the rest between them and ordinary ones."""
     shares = np.r_[np.linspace(0, 1, count // 3, endpoint=False), np.ones(count - count // 3)]
-    scatter = (1 - 0.5 * shares)[:, None] * rng.standard_normal((count, len(states.varying)))
-    scores = shares[:, None] * found.deciding_scores + scatter
-    quantiles = rng.permutation(np.linspace(0.002, 0.998, count))
-    return found.specimens_at(quantiles, scores).drop_duplicates(ignore_index=True)
+    scatter = (1 - 0.5 * shares)[:, None] * rng.standard_normal((count, found.states.size))
+    points = shares[:, None] * np.resize(_deciding(found), scatter.shape) + scatter
+    return found.states.at(points).table.drop_duplicates(ignore_index=True)
 
 
 def _with_its_reach(found: Sampled) -> Sampled:
     """A verdict can be sound while the probability, far under the requirement, is a guess."""
-    likeliest = found.specimens_at([0.5], found.distance * found.direction)
-    if not found.states.varying or not found.model.outside_domain(likeliest.iloc[0].to_dict()):
+    [likeliest] = found.states.at(found.survey.modes.points[:1]).table.to_dict("records")
+    if found.probability > 0.5 or not found.survey.grid.model.outside_domain(likeliest):
         return found
     return found.noting(
         "The likeliest failure lies outside the surrogate's runs, so the probability's size is "
