@@ -15,7 +15,8 @@ from thermal_pymc.physics.description import Burn, Face, History, Material, Melt
 from thermal_pymc.physics.layout import Network
 
 _STEFAN_BOLTZMANN = 5.670374419e-8
-_CLAMP = 1e10  # W/m²/K. A film this strong holds a face at its temperature to a microkelvin.
+# W/m²/K. A film this strong holds a face at its temperature, even over a step of a nanosecond.
+_CLAMP = 1e15
 
 # Every network begins with the curves 1, T and T⁴, which have these numbers.
 _ONE, _KELVIN, _FOURTH_POWER = 0, 1, 2

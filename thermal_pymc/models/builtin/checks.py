@@ -2,10 +2,9 @@
 
 The one exception is the moment after the start, or after a jump in a history. A heated face then
 moves as √t, and no step is short enough to follow it from the very first. Unless a reading falls in
-that moment, the temperature need only stay between the lowest and the highest that it truly has.
+that moment, the temperature need only stay within its true extremes, and reach them.
 """
 
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -21,13 +20,19 @@ _MOMENT = 0.02
 
 
 class Checks:
-    """The readings of a `case`, followed by each of its places at all the `times` up to its last."""
+    """The readings of a `case`, then each of its places at all the `times` up to its last."""
 
     def __init__(self, case: Case, features: Features, times: np.ndarray) -> None:
         place, time = (np.ravel(each) for each in np.broadcast_arrays(case.place, case.time))
-        self.inputs, self._features, self._read = case.inputs, features, np.unique(time)
+        self.inputs = case.inputs
         self.readings, self.places = len(time), np.unique(place)
+        jumps = np.r_[0.0, features.jumps]
+        settled = jumps + _moments(jumps, features, np.unique(time))
+        # The error is at its largest as each moment ends.
+        times = np.union1d(times, settled)
         self.between = times[times <= time.max()]
+        latest = (np.searchsorted(jumps, self.between) - 1).clip(0)
+        self._is_just_after_a_jump = self.between < settled[latest]
         self.place = np.r_[place, np.repeat(self.places, len(self.between))]
         self.time = np.r_[time, np.tile(self.between, len(self.places))]
 
@@ -44,44 +49,49 @@ class Checks:
         lower, upper = better.copy(), better.copy()
         traces = self.traces(better)
         if traces.size:
-            is_free = np.tile(self._is_just_after_a_jump, (len(traces), 1))
-            for extremes in (traces.argmin(1), traces.argmax(1)):
-                is_free[np.arange(len(traces)), extremes] = False
+            is_free = self._is_just_after_a_jump
             self.traces(lower)[:] = np.where(is_free, traces.min(1, keepdims=True), traces)
             self.traces(upper)[:] = np.where(is_free, traces.max(1, keepdims=True), traces)
         # A peak that no reading sees must not loosen the readings' own tolerance.
         rises = np.abs(better - self.inputs["initial"])
         rise = np.full(len(better), rises.max())
         rise[: self.readings] = rises[: self.readings].max()
-        return Target(self, lower, upper, np.maximum(rise, LEAST_RISE))
-
-    @cached_property
-    def _is_just_after_a_jump(self) -> np.ndarray:
-        """For each of the times between the readings."""
-        features, end = self._features, self._read[-1]
-        jumps = np.r_[0.0, features.jumps]
-        events = np.union1d(features.corners, np.r_[self._read, np.inf])
-        moments = events[np.searchsorted(events, jumps + ROUNDING * end, "right")] - jumps
-        if len(features.corners):
-            marks = np.unique(np.r_[jumps, features.landmarks, end])
-            gaps, at = np.r_[np.inf, np.diff(marks), np.inf], np.searchsorted(marks, jumps)
-            moments = np.minimum(moments, _MOMENT * np.minimum(gaps[at], gaps[at + 1]))
-        latest = (np.searchsorted(jumps, self.between) - 1).clip(0)
-        return self.between - jumps[latest] < moments[latest]
+        return Target(self, better, lower, upper, np.maximum(rise, LEAST_RISE))
 
 
 class Target(NamedTuple):
-    """For each of the `checks`, the bounds of a right answer, and the rise that scales an error."""
+    """At each of the `checks`: a better solution, the bounds of a right one, and the rise."""
 
     checks: Checks
+    better: np.ndarray
     lower: np.ndarray
     upper: np.ndarray
     rise: np.ndarray
 
     def errors(self, values: np.ndarray) -> np.ndarray:
         """At each check, as a signed share of the rise. They are NaN if either solve has failed."""
-        return (values - np.clip(values, self.lower, self.upper)) / self.rise
+        errors = values - np.clip(values, self.lower, self.upper)
+        # Each trace must also reach its true extremes, which may come just after a jump.
+        for own, better, trace in zip(
+            *map(self.checks.traces, (values, self.better, errors)), strict=True
+        ):
+            for find in (np.argmin, np.argmax) if len(own) else ():
+                at = find(better)
+                trace[at] = max(trace[at], own[find(own)] - better[at], key=abs)
+        return errors / self.rise
 
     def worst(self, values: np.ndarray) -> float:
         """The largest of those, which is infinite if either solve has failed."""
         return float(np.nan_to_num(np.abs(self.errors(values)).max(), nan=np.inf))
+
+
+def _moments(jumps: np.ndarray, features: Features, read: np.ndarray) -> np.ndarray:
+    """How long the moment after each of `jumps` lasts, given the times that are `read`."""
+    end = read[-1]
+    events = np.union1d(features.corners, np.r_[read, np.inf])
+    moments = events[np.searchsorted(events, jumps + ROUNDING * end, "right")] - jumps
+    if not len(features.corners):
+        return moments
+    marks = np.unique(np.r_[jumps, features.landmarks, end])
+    gaps, at = np.r_[np.inf, np.diff(marks), np.inf], np.searchsorted(marks, jumps)
+    return np.minimum(moments, _MOMENT * np.minimum(gaps[at], gaps[at + 1]))

@@ -6,10 +6,10 @@ spacings h is therefore about u + C h², and comparing it with u(h/2) gives Rich
     u        ≈ u(h/2) + (u(h/2) − u(h)) / 3
     u(h) − u ≈ 4/3 (u(h) − u(h/2))
 
-That holds only once both solutions see all that happens. Two sets of steps that stride over the same
-spike agree with each other, and so do two meshes that are both too coarse to feel it. The solution
-that a model is checked against, its `reference`, therefore also ends a step at every corner of every
-history, and has very thin volumes at the faces.
+That holds only once both solutions see all that happens. Two sets of steps that stride over the
+same spike agree with each other, and so do two meshes that are both too coarse to feel it. The
+solution that a model is checked against, its `reference`, therefore also ends a step at every
+corner of every history, and has very thin volumes at the faces.
 
 `Conduction.resolved` starts coarse, and refines the steps and the mesh in turn until the estimated
 error is small enough, at the readings and between them. They then stay fixed, so that the
@@ -42,8 +42,10 @@ _USUAL_WORK, _WORK_FOR_A_CORNER, _MOST_WORK = 400_000, 4000, 4_000_000
 # A second-order error is this many times the change that halving every spacing makes.
 RICHARDSON = 4 / 3
 # The shares of the tolerance that the steps, and the mesh, may each use in successive attempts.
-_SHARES = (0.5, 0.5, 0.4, 0.3)
-# Beyond this many nodes × steps, suiting inputs that the data may rule out would slow every sampler.
+_SHARES = (0.5, 0.45, 0.4, 0.3)
+# The estimate of an error is not exact itself, so it must be under this share of the tolerance.
+_SAFE_SHARE = 0.9
+# Beyond this many nodes × steps, suiting inputs that the data may rule out would slow a sampler.
 # Such a model is refined for them only if a history makes it err by this many tolerances.
 _SLOW_WORK, _SLOW_SLACK = 10_000, 3.0
 # How many times to halve every step in the hope that a failing solver then succeeds.
@@ -120,7 +122,7 @@ class Conduction(ForwardModel):
     def reference(self) -> Self:
         """A model at least twice as fine, which misses nothing that the histories do.
 
-        This one's error is about `RICHARDSON` times their difference. With a long record it is slow,
+        This one's error is about `RICHARDSON` times their difference. A long record makes it slow,
         since it takes a step for every sample.
         """
         return self.on_finer_mesh().with_fine_faces()._through_corners(parts=2)
@@ -147,18 +149,21 @@ class Conduction(ForwardModel):
         """
         end = max(max(case.time.max() for case in (*cases, *spread)), 1e-9)
         model = self._with_steps(stepping.first_steps(features_of(self._histories, end), end))
+        if len(model.features.corners):
+            # A mesh that is far too coarse for a pulse rings, and the steps would follow that.
+            model = model._with_enough_nodes(cases, 5.0)
         # The steps that are needed depend on the mesh, and the reverse. So a loose first pass finds
         # roughly the right ones cheaply.
         model = model._with_enough_steps(cases, 5.0)._with_enough_nodes(cases, 5.0)
         shaping, others = list(cases), list(spread)
         for share in _SHARES:
             model = model._with_enough_steps(shaping, share)
-            if not np.isin(model._features.corners, model.steps).all():
+            if not np.isin(model.features.corners, model.steps).all():
                 model = model._with_enough_steps(shaping, share, at_every_corner=True)
             model = model._with_enough_nodes(shaping, share)
             if (missed := model._most_missed(others)) is not None:
                 shaping.append(others.pop(missed))
-            elif not self.tolerance < model.relative_error(shaping) < np.inf:
+            elif not _SAFE_SHARE * self.tolerance < model.relative_error(shaping) < np.inf:
                 break
         return model
 
@@ -216,7 +221,7 @@ class Conduction(ForwardModel):
         assembly = Assembly(values, self.scale, self.steps, order_for(*self.parts), self.nodes)
         positions, node_positions, stencils = self.lay_out(assembly, place)
         if not self._constants:
-            step_stencils = stepping.stencils_of(np.array(self.steps), self._features.jumps)
+            step_stencils = stepping.stencils_of(np.array(self.steps), self.features.jumps)
             self._constants.append(assembly.constants(node_positions, stencils, step_stencils))
         pieces, net = assembly.pieces(values("initial")), self._constants[0]
         # Adding zeros gives every reading both a position and a time, where several share one.
@@ -227,7 +232,7 @@ class Conduction(ForwardModel):
         return replace(self, steps=tuple(steps.tolist()))
 
     def _through_corners(self, parts: int) -> Self:
-        steps = stepping.through_corners(np.array(self.steps), parts, self._features)
+        steps = stepping.through_corners(np.array(self.steps), parts, self.features)
         return self._with_steps(steps)
 
     @property
@@ -236,19 +241,20 @@ class Conduction(ForwardModel):
         return histories_of(*materials, *faces)
 
     @cached_property
-    def _features(self) -> Features:
+    def features(self) -> Features:
+        """Where the histories kink or jump, within the span of the steps."""
         return features_of(self._histories, self.steps[-1])
 
     @property
     def _most_work(self) -> int:
-        return min(_USUAL_WORK + _WORK_FOR_A_CORNER * len(self._features.corners), _MOST_WORK)
+        return min(_USUAL_WORK + _WORK_FOR_A_CORNER * len(self.features.corners), _MOST_WORK)
 
     def _checks(self, case: Case) -> Checks:
         """At the readings, and at the end of each of this model's steps."""
         times = np.array(self.steps)
-        if not (self.keeps_early_peaks or len(self._features.corners)):
+        if not (self.keeps_early_peaks or len(self.features.corners)):
             times = times[times >= np.min(case.time, where=case.time > 0, initial=np.inf)]
-        return Checks(case, self._features, times)
+        return Checks(case, self.features, times)
 
     def _targets(self, cases: Sequence[Case]) -> list[Target]:
         """This model's solutions, for others to match."""
@@ -261,7 +267,7 @@ class Conduction(ForwardModel):
     def _most_missed(self, spread: Sequence[Case]) -> int | None:
         """The index of the case on which the model errs most, if that is worth a finer one."""
         is_slow = self.nodes * len(self.steps) > _SLOW_WORK
-        if is_slow and not len(self._features.corners):
+        if is_slow and not len(self.features.corners):
             return None
         errors = np.nan_to_num([self.relative_error([case]) for case in spread], posinf=0.0)
         allowed = self.tolerance * (_SLOW_SLACK if is_slow else 1)
@@ -298,7 +304,7 @@ class Conduction(ForwardModel):
                 steps_to_cut(steps, target, each, allowed, model.states)
                 for target, each in zip(targets, errors, strict=True)
             ]
-            finer = stepping.split(steps, np.concatenate(guilty), self._features)
+            finer = stepping.split(steps, np.concatenate(guilty), self.features)
             if len(finer) == len(steps):
                 break
             model = model._with_steps(finer)
