@@ -34,52 +34,54 @@ def noise(times, sd, terms):
     return among * np.outer(sd, sd)
 
 
-def ripple(times, record, peak, terms):
+def ripple(times, record, peak, terms, rhythm=0.0):
     if "ripple" not in terms:
         return np.zeros((len(times), len(times)))
     among = correlation(exponential, times, record, terms["ripple_time"], DISCREPANCY_TIMES)
-    return (terms["ripple"] * peak) ** 2 * among
+    shares = stats.norm.pdf(np.log(DISCREPANCY_TIMES), np.log(terms["ripple_time"]), 0.5)
+    return (terms["ripple"] * peak) ** 2 * (among + shares[0] / shares.sum() * rhythm)
 
 
-def model_error(times, record, rise, terms):
+def rhythm_of(contrasts):
+    """The covariance of errors in the contrasts' shapes u, each scaled so that Σ u⁴ = Σ u²."""
+    return sum(np.outer(row, row) * np.sum(row**2) / np.sum(row**4) for row in contrasts)
+
+
+def model_error(times, record, rise, terms, rhythm=0.0):
     """The offset, the ripple, and a smooth discrepancy: unknown, or of the verdict's size."""
     peak = abs(rise).max()
-    total = (terms.get("offset", 0) * peak) ** 2 + ripple(times, record, peak, terms)
+    total = (terms.get("offset", 0) * peak) ** 2 + ripple(times, record, peak, terms, rhythm)
     if "discrepancy" in terms:
         sd = terms["discrepancy"] * np.maximum.accumulate(abs(rise))
         among = correlation(matern, times, record, terms["discrepancy_time"], DISCREPANCY_TIMES)
         total = total + np.outer(sd, sd) * among
     if "joint" in terms:
         among = correlation(matern, times, record, terms["joint_time"], JOINT_TIMES)
-        total = total + terms["joint"] ** 2 * among
+        total = total + terms["joint"] ** 2 * (among + rhythm)
     return total
 
 
 def averaging(count, precisions=None):
-    """Points × readings, and bins × points. A short trace is left as it is."""
+    """Bins × readings, for even logging. A short trace is left as it is."""
     if count <= 40:
-        return np.eye(count), np.eye(count)
-    each = min(count // 32, 6)
-    points = 32 * each
-    edges = [i + int((count - points) * (i / points) ** 1.5) for i in range(points)] + [count]
-    merge = np.zeros((points, count))
-    for row, (first, last) in zip(merge, pairwise(edges), strict=True):
-        row[first:last] = 1 / (last - first) if precisions is None else precisions[first:last]
-    gather = np.kron(np.eye(32), np.ones(each)) * merge.sum(1)
-    return merge / merge.sum(1, keepdims=True), gather / gather.sum(1, keepdims=True)
+        return np.eye(count)
+    least = min(count // 32, 6)
+    edges = [least * i + int((count - 32 * least) * (i / 32) ** 1.5) for i in range(33)]
+    bins = np.zeros((32, count))
+    for row, (first, last) in zip(bins, pairwise(edges), strict=True):
+        row[first:last] = 1 if precisions is None else precisions[first:last]
+    return bins / bins.sum(1, keepdims=True)
 
 
-def scatter_log_density(times, readings, bins, covariance):
-    """Of what a parabola leaves of each six neighbours in a bin, with one pooled variance."""
+def scatter_log_density(times, readings, groups, covariance):
+    """Of what a parabola leaves of each group of six neighbours, with one pooled variance."""
     squares = expected = freedom = 0
-    for row in bins:
-        members = np.flatnonzero(row)
-        for six in members[: len(members) // 6 * 6].reshape(-1, 6):
-            powers = np.vander(times[six] - times[six].mean(), 3)
-            leaves = np.eye(6) - powers @ np.linalg.pinv(powers)
-            squares += np.sum((leaves @ readings[six]) ** 2)
-            expected += np.trace(leaves @ covariance[np.ix_(six, six)])
-            freedom += 3
+    for six in groups:
+        powers = np.vander(times[six] - times[six].mean(), 3)
+        leaves = np.eye(6) - powers @ np.linalg.pinv(powers)
+        squares += np.sum((leaves @ readings[six]) ** 2)
+        expected += np.trace(leaves @ covariance[np.ix_(six, six)])
+        freedom += 3
     if not freedom:
         return 0.0
     return -0.5 * freedom * (np.log(2 * np.pi * expected / freedom) + squares / expected)

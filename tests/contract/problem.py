@@ -17,6 +17,7 @@ import thermal_pymc as tp
 from tests.contract import dense
 from tests.studies import normal
 from thermal_pymc.inference.results.convergence import mean_error
+from thermal_pymc.networks.campaign import calibration_campaign
 from thermal_pymc.tensors.graphs import NumpyFunction
 
 KINDS = ["slab", "wall", "battery", "python", "python-gp", "pytensor", "command", "runs"]
@@ -98,7 +99,7 @@ def size(written, rise):
 
 
 class Normal(NamedTuple):
-    """The readings or their bins, with the log density of what the bins hide."""
+    """The readings or their statistics, with the log density of what those hide."""
 
     observed: np.ndarray
     mean: np.ndarray
@@ -227,7 +228,8 @@ class Problem:
         return path.name
 
     # From here on is the oracle. It asks the package only for what no formula gives: a solver's
-    # temperatures, and a surrogate's temperatures and error.
+    # temperatures, a surrogate's temperatures and error, and a dense trace's contrasts, points and
+    # groups, which `test_dense_traces` holds against every reading.
 
     def exact(self, times, initial=20.0):
         """The rise for a unit of the unknown."""
@@ -308,28 +310,38 @@ class Problem:
         (times, readings, column), initial = self.trace(index), self.initials[index]
         sd = self.noise_sd(values, readings - initial, column)
         is_per_reading = (self.error or {}).get("sigma") == {"column": "u"}
-        merge, gather = dense.averaging(len(times), sd**-2 if is_per_reading else None)
-        points, bins = merge @ times, gather @ merge
-        rise = self.shown({}, points, initial)
-        rise *= np.linalg.norm(merge @ readings - initial) / np.linalg.norm(rise)
+        summary = bins = dense.averaging(len(times), sd**-2 if is_per_reading else None)
+        points, quadrature, groups = times, bins, []
+        if len(bins) < len(times):
+            statistics, (picks, quadrature) = self._reductions[index]
+            summary = np.vstack([bins, statistics.summary.toarray()[len(bins) :]])
+            points, groups = times[picks], statistics.groups
+        rise = self.shown({}, times, initial)
+        rise *= np.sqrt(np.sum(bins @ (readings - initial) ** 2) / np.sum(bins @ rise**2))
         bias = size((self.error or {}).get("bias", 0.0), rise) / 3**0.5
-        at_points = np.outer(bias, bias) + dense.model_error(points, times[-1], rise, terms)
+        rhythm = dense.rhythm_of(summary[len(bins) :])
+        errors = np.outer(bias, bias) + dense.model_error(times, times[-1], rise, terms, rhythm)
         if "surrogate" in terms:
             # It has the shape that it has at the prior's mean, and the size that it has here.
             usual, here = (
                 np.trace(sum(self.surrogate_error(value, points, [initial], is_correlated=False)))
                 for value in (self.prior_mean, values.get(self.unknown, self.prior_mean))
             )
-            shape = sum(self.surrogate_error(self.prior_mean, points, [initial]))
+            shape = sum(self.surrogate_error(self.prior_mean, times, [initial]))
             factor = len(self.initials) * terms["surrogate"] ** 2
-            at_points = at_points + factor * here / usual * shape
+            errors = errors + factor * here / usual * shape
         noise, hidden = dense.noise(times, sd, terms), 0.0
         if self.learns_noise:
             rough = noise + dense.ripple(times, times[-1], abs(rise).max(), terms)
-            hidden = dense.scatter_log_density(times, readings, bins, rough)
-        mean = initial + gather @ self.shown(values, points, initial)
-        covariance = bins @ noise @ bins.T + gather @ at_points @ gather.T
-        return Normal(bins @ readings, mean, covariance, hidden)
+            hidden = dense.scatter_log_density(times, readings, groups, rough)
+        mean = quadrature @ (initial + self.shown(values, points, initial))
+        return Normal(summary @ readings, mean, summary @ (noise + errors) @ summary.T, hidden)
+
+    @cached_property
+    def _reductions(self):
+        members = calibration_campaign(self.prepared).covariance.members
+        each = (member.traces[SENSOR].reduction for member in members)
+        return [(reduction.statistics, reduction.quadrature) for reduction in each]
 
     def surrogate_error(self, value, times, initials, is_correlated=True):
         """The covariances of its components' error and of its remainder, averaged over tests."""

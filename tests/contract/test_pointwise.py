@@ -38,8 +38,10 @@ def assert_is_each_given_the_others(posed, result):
     logs = groups["log_likelihood"].reading
     for chain, draw in ((0, int(logs.draw[0])), (1, int(logs.draw[-1]))):
         exact = posed.normal(draw_of(result, chain, draw))
-        np.testing.assert_allclose(groups["observed_data"].reading, exact.observed)
-        expected = dense.left_out(exact.residuals, exact.covariance)
+        # A dense trace's contrasts follow its bins, and are not in the groups.
+        shown = slice(32 if posed.count > 40 else None)
+        np.testing.assert_allclose(groups["observed_data"].reading, exact.observed[shown])
+        expected = dense.left_out(exact.residuals, exact.covariance)[shown]
         np.testing.assert_allclose(logs.sel(chain=chain, draw=draw), expected, atol=1e-4)
 
 
@@ -55,8 +57,9 @@ def test_the_groups_are_those_of_the_dense_normal(problem, case):
     replicates, scores = groups_of(result.idata)["posterior_predictive"].reading, []
     for draw in replicates.draw.values[:30]:
         exact = posed.normal(draw_of(result, 0, draw))
-        errors = replicates.sel(chain=0, draw=draw).values - exact.mean
-        scores += [*np.linalg.solve(np.linalg.cholesky(exact.covariance), errors)]
+        shown = slice(replicates.shape[-1])
+        errors = replicates.sel(chain=0, draw=draw).values - exact.mean[shown]
+        scores += [*np.linalg.solve(np.linalg.cholesky(exact.covariance[shown, shown]), errors)]
     assert abs(np.mean(scores)) < 4 / len(scores) ** 0.5
     assert abs(np.var(scores) - 1) < 4 * (2 / len(scores)) ** 0.5
 

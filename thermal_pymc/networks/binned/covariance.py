@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import stats
 
 from thermal_pymc.networks.binned.block import Block, Member
 from thermal_pymc.networks.binned.parts import Parts
@@ -24,6 +25,7 @@ from thermal_pymc.networks.covariance import (
 )
 
 _DRAWS_AT_ONCE = 128
+_CHANCE = 0.01  # that noise alone widens the bands over a bin
 
 
 # An experiment's position in the study, and a sensor's name.
@@ -211,8 +213,13 @@ class Binned(Covariance):
         true, batch = np.nanmean(shown, 0), np.zeros((len(shown), 1))
         baseline = trace.baseline if trace else simulation.baselines[name]
         rise = true - baseline if baseline is not None else range_of(true) + 0 * true
+        if trace:
+            # Σ has the trace's own rise, so c must too. Past its end the model's takes over.
+            is_within = (times <= trace.times[-1]) | (baseline is None)
+            rise = np.where(is_within, np.interp(times, trace.times, trace.rise_at_readings), rise)
         peak = trace.peak if trace else np.abs(rise).max()
-        scales, bias = terms.scales(rise, peak), self.stated_error(experiment, name).bias_sd(true)
+        scales, error = terms.scales(rise, peak), self.stated_error(experiment, name)
+        bias = error.bias_sd(true if baseline is None else baseline + rise)
         weights = terms.weights(draws, np) + batch
         sizes = weights @ terms.of_discrepancy  # draws × discrepancies
         offsets = (
@@ -234,4 +241,31 @@ class Binned(Covariance):
                 variance[draw] -= np.einsum("ij,ij->i", gain, cross)
         variance = np.maximum(variance, 0) + surrogate_variance(simulation, name)
         noise = self.noise_sd(experiment, name, draws, times, true)
+        if trace and trace.bins < len(trace.times):
+            prediction, expected = np.nanmean(shown + mean, 0), np.nanmean(variance, 0)
+            stated = np.atleast_2d(noise**2).mean(0)
+            variance = variance + _missed_within_bins(trace, times, prediction, expected, stated)
         return Departure(mean, np.sqrt(variance + noise**2))
+
+
+def _missed_within_bins(
+    trace: Trace, times: np.ndarray, prediction: np.ndarray, error: np.ndarray, noise: np.ndarray
+) -> np.ndarray:
+    """At each of `times`, the variance of a model's error too fast for the statistics to see.
+
+    It is what the readings in that bin scatter about the `prediction`, beyond the variances of its
+    `error` and of the `noise`, and beyond chance. Noise that was understated is not made up for,
+    so that the bands still show it.
+    """
+    readings = np.searchsorted(trace.times, times).clip(max=len(trace.times) - 1)
+    is_fitted = trace.times[readings] == times
+    bins = np.searchsorted(trace.reduction.statistics.starts, readings, "right") - 1
+    counts = np.maximum(np.bincount(bins, is_fitted, trace.bins), 1)
+    squares, freedom, _ = trace.scatter
+    expected = error + np.maximum(noise, squares / max(freedom, 1))
+    seen, expected = (
+        np.bincount(bins, is_fitted * each, trace.bins) / counts
+        for each in ((trace.values[readings] - prediction) ** 2, expected)
+    )
+    is_real = seen > expected * stats.chi2.isf(_CHANCE, counts) / counts
+    return is_fitted * (is_real * (seen - expected))[bins]

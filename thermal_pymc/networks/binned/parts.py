@@ -103,7 +103,12 @@ class Parts:
 
     @property
     def discrepancies(self) -> list[Discrepancy]:
-        """The ripple has a rhythm. So has a stated discrepancy, which stands for every error."""
+        """A stated discrepancy has a rhythm, since it stands for every error.
+
+        Of the ripples only the briefest has one, so `ripple_time` learns whether there is any. A
+        model that is right about a cycle then keeps all that the cycle tells.
+        """
         is_stated = bool(self.errors.stated_discrepancy)
         smooth = [Discrepancy(time, True, is_stated) for time in self.smooth_times]
-        return smooth + [Discrepancy(time, False, True) for time in self.ripple_times]
+        rough = [Discrepancy(time, False, time == _UNKNOWN_TIMES[0]) for time in self.ripple_times]
+        return smooth + rough
