@@ -32,7 +32,8 @@ class CalibrationAnswer(Answer):
 
     @property
     def flags(self) -> list[str]:
-        return self.result.flags
+        """A report gives the study's cautions by themselves, so these leave out bad readings."""
+        return self.result.flags_of_fit
 
     def summary(self) -> dict[str, Any]:
         result, attrs = self.result, self.result.posterior.attrs
@@ -47,7 +48,7 @@ class CalibrationAnswer(Answer):
             "level": result.level,
             "scores": records(result.scores.reset_index()) if result.study.experiments else [],
             "materials": records(self.trends),
-            "flags": self.flags,
+            "flags": result.flags,
             "discretisation_error": result.discretisation_error,
             "surrogate": None,
             "file": "calibration.nc",

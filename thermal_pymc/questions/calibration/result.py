@@ -18,6 +18,9 @@ from thermal_pymc.models.surrogates.emulated import Emulated
 from thermal_pymc.models.surrogates.surrogate import Surrogate
 from thermal_pymc.networks.campaign import Campaign
 from thermal_pymc.questions.calibration import bands, doubts, solver_check
+from thermal_pymc.questions.calibration.checks.doubt import Doubt
+from thermal_pymc.questions.calibration.checks.review import review
+from thermal_pymc.questions.calibration.checks.screened import screening_flags
 from thermal_pymc.questions.calibration.prediction import predict_conditions
 from thermal_pymc.questions.calibration.sampling import thinned_draws
 from thermal_pymc.questions.calibration.surrogate_check import SurrogateCheck
@@ -38,14 +41,35 @@ class Calibration:
     ----------
     model, idata
         The plain PyMC model, and its ArviZ result.
-    parameters, others
-        Tables of the shared inputs, and of the error terms and each specimen's own values.
-    bands, scores
+    parameters, others : pandas.DataFrame
+        The shared inputs, and the error terms and each specimen's own values.
+    bands, scores : pandas.DataFrame
         Each reading beside its prediction, and how well they agree.
-    assumptions
+    assumptions : pandas.DataFrame
         The prior of each error term, and whether it was assumed.
-    converged, flags
-        Whether the answer can be used at all, and the reasons to doubt it.
+    converged : bool
+        Whether the answer can be used at all.
+    flags : list of str
+        The reasons to doubt it, each with its cause and remedy. A sound study has none.
+
+    Examples
+    --------
+    Here the readings are synthetic, with k = 0.06, and the prior rules that out.
+
+    >>> import pandas as pd
+    >>> import thermal_pymc as tp
+    >>> k = {"dist": "Uniform", "lower": 0.07, "upper": 0.1}
+    >>> readings = pd.DataFrame({"time": [100, 200, 300], "face": [97.8, 128.0, 151.2]})
+    >>> test = {"data": readings, "sensors": {"face": {"depth": 0}}, "error": {"sigma": 0.3}}
+    >>> study = tp.Study(
+    ...     model={"kind": "slab"},
+    ...     inputs={"initial": 25, "q": 1000, "k": k, "rho_c": 4e5, "thickness": "25 mm"},
+    ...     experiments=[test],
+    ...     calibrate={"likelihood": "independent"},
+    ... )
+    >>> result = tp.calibrate(study, random_seed=1, progressbar=False)
+    >>> result.flags[0].split(",")[0]
+    'The posterior of k is piled against its lower bound of 0.07'
     """
 
     campaign: Campaign
@@ -168,14 +192,25 @@ class Calibration:
         return float(np.max(errors))
 
     @cached_property
+    def doubts(self) -> list[Doubt]:
+        """What the readings say against the result. `flags` has these in words."""
+        return review(self.campaign, self.thinned, self.check)
+
+    @cached_property
     def flags(self) -> list[str]:
         """Reasons to doubt the result, in words."""
+        return [*self.flags_of_fit, *screening_flags(self.study)]
+
+    @cached_property
+    def flags_of_fit(self) -> list[str]:
+        """Those of `flags` that were not already among the study's `cautions` when it was read."""
         draws = self.thinned(bands.DRAWS)
         return [
             *doubts.of_sampler(self.converged, self.posterior.attrs, self.failure),
             *doubts.of_solver(self.campaign, self.discretisation_error, self.solver_influence),
             *doubts.of_runs(self.campaign, draws),
             *doubts.of_surrogate(self.check, self.study.temperature_unit),
+            *(doubt.flag for doubt in self.doubts),
         ]
 
     def predict(

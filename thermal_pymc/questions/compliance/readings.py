@@ -1,17 +1,22 @@
 """What the readings say against a finding that the design meets its requirement."""
 
-import numpy as np
 from scipy.special import ndtri
 
+from thermal_pymc.questions.calibration.checks.doubt import rare_score
 from thermal_pymc.questions.calibration.result import Calibration
-from thermal_pymc.study.experiment import Experiment
+from thermal_pymc.questions.compliance.limit_passed import limits_passed
 from thermal_pymc.study.requirement import Requirement
 
 _FALSE_ALARMS = 0.01  # the most often that some held-out trace of a right model is too far off
 
 
 def objections(calibration: Calibration, requirement: Requirement) -> list[str]:
-    return _held_out_misses(calibration) + _read_over_the_limit(calibration, requirement)
+    """Clauses that follow "since", any one of which stops a verdict of "meets"."""
+    return [
+        *(doubt.finding for doubt in calibration.doubts if doubt.is_grave),
+        *_held_out_misses(calibration),
+        *limits_passed(calibration, requirement),
+    ]
 
 
 def _held_out_misses(calibration: Calibration) -> list[str]:
@@ -26,7 +31,7 @@ def _held_out_misses(calibration: Calibration) -> list[str]:
     misses = squares.groupby([held.experiment, held.sensor], observed=True).mean() ** 0.5
     coverage = held.observed.between(held.lower, held.upper).mean()
     # A trace's errors may all be one error, so its RMS is judged as a single normal score.
-    is_far_off = misses.max() > -ndtri(_FALSE_ALARMS / (2 * len(misses)))
+    is_far_off = misses.max() > rare_score(len(misses), _FALSE_ALARMS)
     if not is_far_off and coverage >= level - 0.5:
         return []
     experiment, sensor = misses.idxmax()
@@ -34,33 +39,3 @@ def _held_out_misses(calibration: Calibration) -> list[str]:
         f"the held-out readings contradict the calibrated model: its {level:.0%} band holds "
         f"{coverage:.0%} of them, and {sensor!r} in {experiment!r} is off by {misses.max():.1f} sd"
     ]
-
-
-def _read_over_the_limit(calibration: Calibration, requirement: Requirement) -> list[str]:
-    """More of the specimens tested in the requirement's conditions failed than it allows."""
-    study, conditions = calibration.study, requirement.conditions
-    names = list(study.model.under(conditions.load).inputs)
-    hottest = {
-        each.name: reading
-        for each in study.experiments
-        if each.load == conditions.load
-        and all(np.isclose(each.nominal[n], conditions.nominal[n], 1e-6, 0) for n in names)
-        and (reading := _hottest_reading(each, conditions)) is not None
-    }
-    over = [name for name, reading in hottest.items() if reading > requirement.limit]
-    if len(over) <= (requirement.probability or 1) * len(hottest):
-        return []
-    return [f"{over[0]!r} read {hottest[over[0]]:.4g}, over the limit, in these very conditions"]
-
-
-def _hottest_reading(experiment: Experiment, conditions: Experiment) -> float | None:
-    """At the place and the times of `conditions`. None if nothing was read there."""
-    [place] = (sensor.depth for sensor in conditions.sensors.values())
-    asked, read = conditions.table.time.to_numpy(), []
-    for name, trace in experiment.traces.items():
-        if np.isclose(experiment.sensors[name].depth, place):
-            trace = trace.sort_values("time")
-            read += trace.observed[trace.time.between(asked.min(), asked.max())].tolist()
-            spanned = asked[(asked >= trace.time.min()) & (asked <= trace.time.max())]
-            read += np.interp(spanned, trace.time, trace.observed).tolist()
-    return max(read, default=None)

@@ -47,7 +47,7 @@ def section(answer: CalibrationAnswer, inquiry: Inquiry) -> Section:
     if study.keys.model.kind == "python" and not surrogate:
         diagnostics.append(("simulator", "called directly, with no surrogate"))
     html = render("calibration", **summary, figures=figures, unit=unit)
-    return Section(_findings(result, answer.trends), html, diagnostics)
+    return Section(_findings(result, answer.trends) + answer.flags, html, diagnostics)
 
 
 def _findings(calibration: Calibration, trends: pd.DataFrame) -> list[str]:
@@ -66,10 +66,7 @@ def _findings(calibration: Calibration, trends: pd.DataFrame) -> list[str]:
             f"{calibration.level:.0%} bands, ±{held.half_width:.3g} {unit} on average, cover "
             f"{held.coverage:.0%} of them."
         )
-    if uninformed := list(parameters.index[~parameters.informed.astype(bool)]):
-        findings.append(f"The data did not inform {', '.join(uninformed)}.")
-    elif len(parameters):
-        findings.append("The data informed every parameter.")
+    findings += _what_was_learnt(calibration)
     if assumed := [name for name in calibration.study.assumed if name in parameters.index]:
         findings.append(f"Assumed uniform over the runs' range: {', '.join(assumed)}.")
     for row in trends[trends.trend].itertuples() if len(trends) else ():
@@ -79,7 +76,18 @@ def _findings(calibration: Calibration, trends: pd.DataFrame) -> list[str]:
         )
     if terms := [name.removeprefix("error_") for name in calibration.assumed_terms]:
         findings.append(f"The priors of these error terms are assumed: {', '.join(terms)}.")
-    return findings + calibration.flags
+    return findings
+
+
+def _what_was_learnt(calibration: Calibration) -> list[str]:
+    """Readings that the model cannot follow teach it little, however much they hold."""
+    parameters, kinds = calibration.parameters, {doubt.kind for doubt in calibration.doubts}
+    if uninformed := ", ".join(parameters.index[~parameters.informed.astype(bool)]):
+        if "misfit" in kinds:
+            return [f"The model misses its readings, and little was learnt of {uninformed}."]
+        return [f"The data did not inform {uninformed}."]
+    is_informed = len(parameters) and not kinds & {"combination", "bound"}
+    return ["The data informed every parameter."] if is_informed else []
 
 
 def _parameter_figures(study: Study, result: Calibration) -> list[str]:

@@ -1,0 +1,1 @@
+"""What the readings say against a calibration. `review.py` gathers every check."""
