@@ -17,12 +17,14 @@ from thermal_pymc.data.outputs import stack
 from thermal_pymc.data.runs import Runs
 from thermal_pymc.data.traces import prepare_traces
 from thermal_pymc.errors import InputError
+from thermal_pymc.models.builtin.conduction import Conduction
 from thermal_pymc.models.interface import ForwardModel
 from thermal_pymc.models.priors import Prior
 from thermal_pymc.models.simulators.runner import Outcome, collected, run_design
 from thermal_pymc.models.surrogates.emulated import Emulated
 from thermal_pymc.models.surrogates.emulator import Emulator
 from thermal_pymc.models.surrogates.recorded import Recorded
+from thermal_pymc.physics.features import distinct
 from thermal_pymc.progress import progress_bar
 from thermal_pymc.study.calling import callable_of
 from thermal_pymc.study.experiment import Experiment, thinned
@@ -85,6 +87,11 @@ class Training:
                 warnings.filterwarnings("ignore", r"\d+ of \d+ runs failed")
             _ = more.runs
         return more
+
+    def solved_again(self, finer: Conduction, conditions: Sequence[Experiment]) -> Self:
+        """The same runs of a built-in model, made afresh on a `finer` mesh."""
+        runner = solver_runner(finer, conditions, self.progressbar)
+        return replace(self, original=finer, runner=runner, outcomes=()).extended(self.design)
 
     def is_within(self, bounds: Bounds) -> np.ndarray:
         """Which of `runs` lie inside `bounds`."""
@@ -171,7 +178,7 @@ def simulator_runner(model: Simulator, work: Path, progressbar: bool, times: Any
 def solver_runner(
     model: ForwardModel, conditions: Sequence[Experiment], progressbar: bool
 ) -> Runner:
-    """Runs of a built-in model, at up to 300 of the experiments' times."""
+    """Runs of a built-in model, at up to 300 of the experiments' times and through each pulse."""
     places = places_of(conditions)
     times = np.unique(np.concatenate([each.readings.time.values for each in conditions]))
     times = np.union1d(times[thinned(len(times), 300)], times[:20])
@@ -179,6 +186,9 @@ def solver_runner(
     if any(sensor.lag or sensor.start for sensor in sensors):
         end = times[-1] - min(sensor.delays[0] for sensor in sensors)
         times = np.union1d(times[times > 0], end * np.linspace(0, 1, 101) ** 2)
+    if isinstance(model, Conduction) and len(model.features.corners):
+        # A surrogate is straight between its outputs, so they must follow what the histories do.
+        times = distinct(np.union1d(times, model.with_finer_steps().steps), times[-1])
     readings = np.repeat(list(places.values()), len(times)), np.tile(times, len(places))
 
     def run(design: pd.DataFrame) -> list[Outcome]:

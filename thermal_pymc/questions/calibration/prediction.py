@@ -142,7 +142,8 @@ def _model_itself(
     if not isinstance(model, Simulator):
         end = max(conditions.table.time.max(), 1e-9)
         whole = conditions.at(np.union1d(conditions.table.time, np.linspace(0, end, 61)))
-        return meshed_for(_as_finely_as_fitted(model, prepared), whole, [typical_of(inputs)])
+        model = _as_finely_as_fitted(model, prepared)
+        return meshed_for(model, whole, [typical_of(inputs)], keeps_peaks=False)
     times = _longer_times(model, conditions.table.time.to_numpy())
     if not prepared.surrogates:
         return direct_model(model, [conditions], times)

@@ -8,11 +8,13 @@ import pandas as pd
 
 from thermal_pymc.errors import InputError
 from thermal_pymc.inference.results.stack import Result
+from thermal_pymc.models.builtin.conduction import Conduction
 from thermal_pymc.models.design import make_design
 from thermal_pymc.models.interface import ForwardModel, Load
 from thermal_pymc.models.priors import Prior
 from thermal_pymc.networks.campaign import Campaign, calibration_campaign
 from thermal_pymc.networks.covariance import Draws
+from thermal_pymc.questions.calibration import solver_check
 from thermal_pymc.questions.calibration.influence import WORTH_A_FLAG, WORTH_REFINING
 from thermal_pymc.questions.calibration.region import next_region
 from thermal_pymc.questions.calibration.sampling import thinned_draws
@@ -28,6 +30,7 @@ from thermal_pymc.study.training import Bounds, Training, design_priors
 
 _MOST_REFITS, _DRAWS = 6, 400
 _WORTH_REFITTING = 0.6  # with no new runs, a box must keep at most this share of those in use
+_WORTH_NEW_RUNS = 2.0  # the solver's error, in tolerances
 _USUAL_BATCH, _RUNS_PER_INPUT, _FOR_COMPLIANCE = 36, 12, 24
 
 
@@ -49,6 +52,8 @@ def refined(
                 better = _refitted(campaign, idata, check, refits + 1, rng)
             if better or not any(training.runner for training in check.trainings.values()):
                 break
+        if not better and refits < _MOST_REFITS:
+            better = _solved_again(campaign, idata)
         if not better:
             break
         prepared = better
@@ -107,6 +112,24 @@ def _refitted(
         models, bounds = dict(prepared.models), prepared.bounds
     first = prepared.outlines
     return replace(prepared, models=models, trainings=trainings, bounds=bounds, first_models=first)
+
+
+def _solved_again(campaign: Campaign, idata: Result) -> PreparedStudy | None:
+    """With the runs of a built-in model on a finer mesh, if theirs does not suit the posterior."""
+    prepared, study = campaign.prepared, campaign.study
+    if not isinstance(study.model, Conduction):
+        return None
+    check = solver_check.checked(campaign, thinned_draws(campaign, idata, solver_check.DRAWS))
+    if not check.tolerances > _WORTH_NEW_RUNS:
+        return None
+    models, trainings = dict(prepared.models), dict(prepared.trainings)
+    for load, finer in solver_check.finer_solvers(campaign, check).items():
+        conditions = [each for each in study.conditions if each.load == load]
+        trainings[load] = trainings[load].solved_again(finer, conditions)
+        models[load] = trainings[load].surrogate(prepared.bounds)
+    if trainings == prepared.trainings:
+        return None
+    return replace(prepared, models=models, trainings=trainings, first_models=prepared.outlines)
 
 
 def _kept_back(campaign: Campaign, load: Load) -> int:
