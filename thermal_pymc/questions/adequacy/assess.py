@@ -42,6 +42,7 @@ class _Judged(NamedTuple):
     sensor: str
     degrees: float
     rise: float
+    excess_scatter: float
     posterior: Views
     prior: Views
 
@@ -70,7 +71,8 @@ def adequacy_of(inquiry: Inquiry, size: Size) -> Adequacy:
         for each in traces
     ]
     tables = pd.DataFrame(sensors).set_index("sensor"), pd.DataFrame(rows)
-    return Adequacy(size, after.ravel(), weights.ravel(), mcse, *tables, posterior, [])
+    noisy = {each.sensor: each.excess_scatter for each in traces if each.excess_scatter}
+    return Adequacy(size, after.ravel(), weights.ravel(), mcse, *tables, noisy, posterior)
 
 
 def stated_adequacy(inquiry: Inquiry) -> Adequacy:
@@ -113,7 +115,7 @@ def _judged(
         allowed = size.amount * degrees
         after, before = error.posterior(allowed, part), error.prior(allowed, prior_weights)
         scaled = (Views(*(view / degrees for view in each)) for each in (after, before))
-        yield _Judged(*names, degrees, error.rise, *scaled)
+        yield _Judged(*names, degrees, error.rise, error.excess_scatter, *scaled)
 
 
 def _errors_of(

@@ -52,11 +52,18 @@ class Scatter:
         The noise is as stated, unless the scatter itself shows that it is more, which helps the
         model, or less, which does not.
         """
-        doubt = _SURE * np.sqrt(2 / self.freedom)
-        most = np.where(self._white * (1 - doubt) > noise.variance, self._white, noise.within)
-        is_less = self._continuum * (1 + doubt) < noise.within
+        most = np.where(self.exceeds(noise.variance), self.white, noise.within)
+        is_less = self._continuum * (1 + self._doubt) < noise.within
         least = np.where(is_less, self._continuum, noise.within)
         return self._drawn(most, noise, size, rng), self._drawn(least, noise, size, rng)
+
+    def exceeds(self, variance: np.ndarray) -> np.ndarray:
+        """Whether the white noise alone is surely more than that."""
+        return self.white * (1 - self._doubt) > variance
+
+    @property
+    def _doubt(self) -> float:
+        return _SURE * float(np.sqrt(2 / self.freedom))
 
     def _drawn(
         self, within: np.ndarray, noise: Noise, size: float, rng: np.random.Generator
@@ -97,7 +104,7 @@ class Scatter:
         return float(self.shares @ self.noise**2)
 
     @cached_property
-    def _white(self) -> float:
+    def white(self) -> float:
         """The variance of the white noise. One measure ignores waves, and the other spikes."""
         steps = np.diff(self.rest / self.noise)
         by_steps = stats.median_abs_deviation(steps, scale="normal") ** 2 / 2 * self._unit

@@ -9,6 +9,7 @@ from thermal_pymc.errors import ConvergenceWarning, InputError
 from thermal_pymc.inference.results.stack import Result
 from thermal_pymc.networks.binned.trace import range_of
 from thermal_pymc.networks.campaign import Campaign
+from thermal_pymc.questions.adequacy.campaign import AdequacyCampaign
 from thermal_pymc.questions.calibration import refinement, solver_check
 from thermal_pymc.questions.calibration.calibrate import calibration_of
 from thermal_pymc.questions.calibration.result import Calibration
@@ -24,7 +25,7 @@ def posterior_about(inquiry: Inquiry, size: Size) -> Calibration:
     """With a prior that is centred on `size`, and a mesh or surrogate that has been checked."""
     prepared = inquiry.prepared
     prepared.study.require_noise_for(["joint"])
-    campaign_of = partial(_campaign, share=_as_share(prepared, size))
+    campaign_of = partial(AdequacyCampaign, share=_as_share(prepared, size))
     options = {"draws": None, "chains": 4, "random_seed": inquiry.seed}
     options |= {"progressbar": False, "predictive": False}
 
@@ -60,10 +61,6 @@ def rms_rise(times: np.ndarray, values: np.ndarray, baseline: float | None) -> f
     """What a relative error is a share of. Along a position it is the readings' range."""
     rises = range_of(values) if baseline is None else values - baseline
     return float(np.sqrt(np.sum(time_weights(times) * rises**2)))
-
-
-def _campaign(prepared: PreparedStudy, share: float) -> Campaign:
-    return Campaign(prepared, prepared.study.errors.for_adequacy(bool(prepared.surrogates), share))
 
 
 def _as_share(prepared: PreparedStudy, size: Size) -> float:

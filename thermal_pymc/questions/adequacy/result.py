@@ -1,11 +1,14 @@
 """The model's error, and the verdict on its size."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from thermal_pymc.questions.calibration.checks.doubt import in_unit, listed
 from thermal_pymc.questions.calibration.result import Calibration
 from thermal_pymc.study.measurement import Size
 
@@ -35,7 +38,8 @@ class ErrorSize(NamedTuple):
 class Adequacy:
     """`draws` of the worst trace's error, with `weights`, are in the terms of `discrepancy`.
 
-    `sensors` and `traces` have the error of each, in those terms and in degrees.
+    `sensors` and `traces` have the error of each, in those terms and in degrees. `noisy` has the
+    scatter of each sensor that is noisier than was stated.
     """
 
     discrepancy: Size
@@ -44,8 +48,8 @@ class Adequacy:
     probability_mcse: float
     sensors: pd.DataFrame
     traces: pd.DataFrame
+    noisy: Mapping[str, float]
     posterior: Calibration
-    flags: list[str]
 
     @property
     def probability(self) -> float:
@@ -60,7 +64,25 @@ class Adequacy:
         """An error in the terms of `discrepancy`."""
         if self.discrepancy.relative:
             return f"{100 * error:.3g} %"
-        return f"{error:.3g} {self.posterior.study.temperature_unit}"
+        return in_unit(error, self.posterior.study.temperature_unit)
+
+    @cached_property
+    def flags(self) -> list[str]:
+        """Reasons to doubt the verdict. A misfit is not one, since that is what it measures."""
+        strained = ("prior", "population", "bound")
+        flags = [
+            f"The inputs may be hiding an error of the model, since {doubt.finding}."
+            for doubt in self.posterior.doubts
+            if doubt.kind in strained
+        ]
+        if self.noisy:
+            names = listed(map(repr, self.noisy))
+            most = in_unit(max(self.noisy.values()), self.posterior.study.temperature_unit, 2)
+            flags.append(
+                f"The readings of {names} scatter by up to {most}, which is more than their stated "
+                "noise, and may have been taken for the model's error. Correct `sigma`."
+            )
+        return flags
 
     @property
     def converged(self) -> bool:

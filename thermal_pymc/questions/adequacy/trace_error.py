@@ -16,7 +16,7 @@ reading to the next is noise, however little was stated. The *strict* one allows
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse, stats
@@ -26,6 +26,8 @@ from thermal_pymc.questions.adequacy import fine
 from thermal_pymc.questions.adequacy.posterior import rms_rise, time_weights
 
 REACH = 3.0  # posterior standard deviations by which an input may move to imitate an error
+# Factors on the size of the discrepancy that the traces share, and the prior chance of each.
+_OWN_SIZES, _THEIR_CHANCES = np.array([1, 0.15, 0.02]), np.array([0.96, 0.02, 0.02])
 
 
 class Views(NamedTuple):
@@ -88,7 +90,16 @@ class TraceError:
         discrepancy, _ = self._drawn
         drawn = discrepancy @ self._root
         hidden = imitated + self._imitable(drawn - self.mean)
-        return self._views(drawn, hidden, self._fine(size))
+        if not self._has_fine_part:
+            return self._views(drawn, hidden, (0.0, 0.0))
+        return self._views(drawn, hidden, self._scatter.errors(self._noise, size, self.rng))
+
+    @property
+    def excess_scatter(self) -> float:
+        """The sd of the readings' own scatter if it is surely over their noise, or else zero."""
+        if self._has_fine_part and self._scatter.exceeds(2 * self._noise.variance).all():
+            return float(np.sqrt(self._scatter.white))
+        return 0.0
 
     def prior(self, size: float, weights: np.ndarray) -> Views:
         """The same before any reading, with the `weights` of draws of the error terms' priors."""
@@ -96,9 +107,7 @@ class TraceError:
         unseen = fine.from_prior(size, len(weights), self.rng) * self._has_fine_part
         return self._views(drawn, self._imitable(drawn), (unseen, unseen))
 
-    def _views(
-        self, drawn: np.ndarray, hidden: np.ndarray, unseen: tuple[np.ndarray, np.ndarray]
-    ) -> Views:
+    def _views(self, drawn: np.ndarray, hidden: np.ndarray, unseen: tuple[Any, Any]) -> Views:
         """From draws × statistics of the discrepancy, and of the part that inputs could imitate.
 
         How large that part is comes from the prior alone, and a smooth prior puts most of the error
@@ -128,6 +137,21 @@ class TraceError:
         return self.trace.terms.mask("smooth", "ripple")
 
     @cached_property
+    def _own_weights(self) -> np.ndarray:
+        """`weights`, with a smaller discrepancy where this trace plainly has one.
+
+        Under the size that a far worse trace calls for, this one's noise would pass for error.
+        """
+        residuals, options, logs = (self.trace.observed - self.shown)[..., None], [], []
+        for size, chance in zip(_OWN_SIZES, _THEIR_CHANCES, strict=True):
+            options.append(self.weights * size ** (2 * self._is_discrepancy))
+            covariance = np.tensordot(options[-1], self.trace.parts, 1)
+            squares = (residuals * np.linalg.solve(covariance, residuals)).sum((1, 2))
+            logs.append(np.log(chance) - (squares + np.linalg.slogdet(covariance)[1]) / 2)
+        picks = (logs + self.rng.gumbel(size=np.shape(logs))).argmax(0)
+        return np.array(options)[picks, np.arange(len(picks))]
+
+    @cached_property
     def _drawn(self) -> tuple[np.ndarray, np.ndarray]:
         """Draws × statistics of the discrepancy and of the stated bias, by Matheron's rule.
 
@@ -135,14 +159,15 @@ class TraceError:
 
             error = its fresh draw + C Σ⁻¹ (residual − all the fresh draws)
         """
-        trace, masks = self.trace, [self._is_discrepancy, self.trace.terms.mask("bias")]
+        trace, weights = self.trace, self._own_weights
+        masks = [self._is_discrepancy, trace.terms.mask("bias")]
         masks.append(1 - sum(masks))
-        fresh = [trace.random_errors(self.weights * mask, self.rng) for mask in masks]
+        fresh = [trace.random_errors(weights * mask, self.rng) for mask in masks]
         left = trace.observed - self.shown - sum(fresh)
-        pull = np.linalg.solve(np.tensordot(self.weights, trace.parts, 1), left[..., None])
+        pull = np.linalg.solve(np.tensordot(weights, trace.parts, 1), left[..., None])
         by_part = np.tensordot(pull[..., 0], trace.parts, (1, 2))  # draws × parts × statistics
         discrepancy, bias, _ = (
-            own + np.einsum("dp,dps->ds", self.weights * mask, by_part)
+            own + np.einsum("dp,dps->ds", weights * mask, by_part)
             for own, mask in zip(fresh, masks, strict=True)
         )
         return discrepancy, bias
@@ -184,20 +209,22 @@ class TraceError:
     def _has_fine_part(self) -> bool:
         return len(self.trace.times) > len(self.trace.observed)
 
-    def _fine(self, size: float) -> tuple[np.ndarray, np.ndarray]:
-        trace, terms, shares = self.trace, self.trace.terms, self._shares
-        if not self._has_fine_part:
-            return (np.zeros(len(self.weights)),) * 2
-        gram, residuals = self._root @ self._root.T, trace.values - self.fitted
-        rest = residuals - trace.summary.T @ (gram @ (trace.summary @ residuals)) / shares
-        noises = self.weights * terms.mask("white", "correlated")  # draws × parts
-        variance = noises.sum(1) * (shares @ trace.noise**2)
-        in_statistics = noises @ np.tensordot(trace.parts, gram, 2)
-        # Noise that lasts for several readings averages out more slowly, up to a third of a bin.
-        lasting = np.minimum(terms.noise_times, 1 / (3 * len(trace.observed))) * len(shares)
-        slow = (noises / noises.sum(1, keepdims=True)) @ terms.slots["correlated"].T
-        noise = fine.Noise(
-            variance, np.maximum(variance - in_statistics, 0), 1 + slow.sum(1) * (slow @ lasting)
-        )
+    @cached_property
+    def _scatter(self) -> fine.Scatter:
+        trace, shares = self.trace, self._shares
+        residuals = trace.values - self.fitted
+        explained = trace.summary.T @ (self._root @ (self._root.T @ (trace.summary @ residuals)))
         freedom = len(shares) - len(trace.observed)
-        return fine.Scatter(rest, shares, trace.noise, freedom).errors(noise, size, self.rng)
+        return fine.Scatter(residuals - explained / shares, shares, trace.noise, freedom)
+
+    @cached_property
+    def _noise(self) -> fine.Noise:
+        trace, terms = self.trace, self.trace.terms
+        weights = self.weights * terms.mask("white", "correlated")  # draws × parts
+        variance = weights.sum(1) * (self._shares @ trace.noise**2)
+        in_statistics = weights @ np.tensordot(trace.parts, self._root @ self._root.T, 2)
+        # Noise that lasts for several readings averages out more slowly, up to a third of a bin.
+        lasting = np.minimum(terms.noise_times, 1 / (3 * trace.bins)) * len(trace.times)
+        slow = (weights / weights.sum(1, keepdims=True)) @ terms.slots["correlated"].T
+        redundancy = 1 + slow.sum(1) * (slow @ lasting)
+        return fine.Noise(variance, np.maximum(variance - in_statistics, 0), redundancy)
