@@ -33,13 +33,6 @@ def log_density(prior: Prior, value: TensorVariable) -> TensorVariable:
     return pm.logp(uncut, value) - np.log(prior.share_within(prior.lower, prior.upper))
 
 
-def specimens_node(
-    name: str, priors: Sequence[Prior], parameters: Sequence[Mapping[str, Any]], dim: str
-) -> TensorVariable:
-    """A vector with each specimen's value. Its priors' `parameters` may be graphs."""
-    return Marginal.of(name, priors, parameters).node(dims=dim)
-
-
 @dataclass(frozen=True)
 class Marginal:
     """One input's distribution in each of several specimens, whatever their other inputs are.
