@@ -166,6 +166,16 @@ def test_a_brief_change_in_any_history_reaches_a_thin_foil(driver):
     assert_within_tolerance(wall.evaluate(START, 0, 3000 + since)[0] - 25, exact - 25)
 
 
+def test_a_faint_pulse_from_a_film_heater_is_felt_by_the_mesh():
+    """The film stores nothing, so its source is a flux. The pulse is 1 % of the steady rise."""
+    times, flux = [0, 900, 900, 900.001, 900.001], np.array([2e3, 2e3, 7e4, 7e4, 2e3])
+    source = {"times": times, "values": list(flux / 1e-5)}
+    film = {"thickness": 1e-5, "k": 100, "rho_c": 1e2, "source": source}
+    wall, _ = solved({"layers": [film, STEEL]}, {}, (3600.0,))
+    at = np.r_[900 + np.linspace(2e-4, 1e-3, 5), 900.002, 3600]
+    assert_within_tolerance(wall.evaluate(START, 0, at)[0] - 25, superposed(times, flux, 0, at))
+
+
 def knots_study(prior, truth, sigma):
     """Synthetic readings, with no noise, under a flux with an unknown value every 10 s."""
     times, at = 10.0 * np.arange(len(truth)), np.arange(1.0, 10 * len(truth) - 9)
@@ -203,6 +213,18 @@ def test_a_calibration_refines_for_draws_that_differ_from_their_mean():
     first, last = (mesh.evaluate(inputs, 0, data.time)[0] - 25 for mesh in (meshes[0], meshes[-1]))
     assert np.abs(first - exact).max() > 2 * TOLERANCE * np.abs(exact).max()
     assert_within_tolerance(last, exact)
+
+
+def test_a_surrogates_runs_follow_a_pulse_between_the_readings():
+    times, values = [0, 500, 501, 502], [0, 0, 1e6, 0]
+    flux = {"times": times, "values": values, "scale": "gain"}
+    model = {"layers": [STEEL], "front": {"flux": flux}, "surrogate": "gp", "runs": 8}
+    gain = {"dist": "Uniform", "lower": 0.9, "upper": 1.1}
+    study = tp.Study(**wall_keys(model, {"gain": gain}, (250.0, 1000.0)))
+    at = np.linspace(499, 510, 111)
+    rise = tp.forward_model(study).evaluate(START | {"gain": 1.0}, 0, at)[0] - 25
+    exact = superposed(times, values, 0, at)
+    assert rise == pytest.approx(exact, abs=5 * TOLERANCE * exact.max())
 
 
 def test_fine_times_of_the_closed_form_follow_it():

@@ -9,7 +9,7 @@ spacings h is therefore about u + C h², and comparing it with u(h/2) gives Rich
 That holds only once both solutions see all that happens. Two sets of steps that stride over the
 same spike agree with each other, and so do two meshes that are both too coarse to feel it. The
 solution that a model is checked against, its `reference`, therefore also ends a step at every
-corner of every history, and has very thin volumes at the faces.
+corner of every history, and has very thin volumes wherever a pulse can enter a layer.
 
 `Conduction.resolved` starts coarse, and refines the steps and the mesh in turn until the estimated
 error is small enough, at the readings and between them. They then stay fixed, so that the
@@ -107,7 +107,7 @@ class Conduction(ForwardModel):
         return iter(())
 
     def with_fine_faces(self) -> Self:
-        """The same model with a mesh that feels even a brief change in what a face is given."""
+        """The same model with a mesh that feels even a brief load, where it enters a layer."""
         return self
 
     def with_finer_steps(self) -> Self:

@@ -22,6 +22,7 @@ With a contact resistance R each has its own node there, and the flow between th
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
+from itertools import compress, pairwise
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -35,7 +36,7 @@ from thermal_pymc.physics.description import Face, History, Layer, Material, Slo
 
 # The area that heat crosses grows as this power of the radius.
 POWERS = {"planar": 0, "cylindrical": 1, "spherical": 2}
-# To check a mesh, the interval at a face is halved this many times.
+# To check a mesh, the interval at a driven end is halved this many times.
 _SKIN = 5
 # The log of how many times a layer's longest interval may exceed its shortest.
 _MOST_GROWTH = 12
@@ -47,8 +48,8 @@ class Wall(Conduction):
 
     `specs` pairs each input's name with its description. `mesh` has a pair for each layer: its
     number of intervals, and the log of how much they grow across it. Positive growth crowds the
-    nodes towards the front, and negative growth towards the back. `skins` says how many more times
-    the interval at the front face, and that at the back, is halved towards the face.
+    nodes towards the front, and negative growth towards the back. `skin` is how many more times
+    the interval at each driven end of a layer is halved towards that end.
     """
 
     layers: tuple[Layer, ...]
@@ -58,7 +59,7 @@ class Wall(Conduction):
     geometry: str = "planar"
     inner_radius: Slot = 0.0
     mesh: tuple[tuple[int, float], ...] = ()
-    skins: tuple[int, int] = (0, 0)
+    skin: int = 0
 
     def __post_init__(self) -> None:
         # Three intervals are the fewest possible, since a reading is interpolated from four nodes.
@@ -75,7 +76,8 @@ class Wall(Conduction):
     @property
     def nodes(self) -> int:
         contacts = sum(bool(layer.contact_resistance) for layer in self.layers)
-        return sum(count for count, _ in self.mesh) + sum(self.skins) + contacts + 1
+        skins = self.skin * sum(map(sum, self._driven_ends))
+        return sum(count for count, _ in self.mesh) + skins + contacts + 1
 
     def under(self, load: Load) -> Self:
         histories = dict(load.histories)
@@ -134,9 +136,8 @@ class Wall(Conduction):
                 conductance = radius(depth) ** power / values(layer.contact_resistance)
                 assembly.add_contact(np.array([[first, first + 1]]), conductance)
                 first += 1
-            front_skin = self.skins[0] if index == 0 else 0
-            back_skin = self.skins[1] if index == len(self.layers) - 1 else 0
-            grid = _graded(*self.mesh[index], front_skin, back_skin)
+            skins = (self.skin * is_driven for is_driven in self._driven_ends[index])
+            grid = _graded(*self.mesh[index], *skins)
             count = len(grid.gaps)
             nodes = first + np.arange(count + 1)
 
@@ -166,39 +167,47 @@ class Wall(Conduction):
         return replace(self, mesh=tuple((2 * count, growth) for count, growth in self.mesh))
 
     def with_fine_faces(self) -> Self:
-        front, back = (_SKIN * is_driven for is_driven in self._driven_faces)
-        return replace(self, skins=(front, back))
+        return replace(self, skin=_SKIN)
 
-    @property
-    def _driven_faces(self) -> list[bool]:
-        """For the front and the back, whether anything there changes with time."""
-        faces = self.front, self.back
-        return [any(len(each.times) > 1 for each in histories_of(face)) for face in faces]
+    @cached_property
+    def _driven_ends(self) -> list[tuple[bool, bool]]:
+        """For the front and the back of each layer, whether a brief load can heat a skin there.
+
+        At a face that takes a history of its own. Any history can at an interface, since it may
+        act on a thin layer, such as a heater or a coating, that passes the heat straight on.
+        """
+
+        def varies(*parts: Face | Material) -> bool:
+            return any(len(history.times) > 1 for history in histories_of(*parts))
+
+        materials, faces = self.parts
+        interfaces = [varies(*materials, *faces)] * (len(self.layers) - 1)
+        return list(pairwise([varies(self.front), *interfaces, varies(self.back)]))
 
     def meshes_to_try(self) -> Iterator[Self]:
         """More nodes in one layer, its nodes crowded either way, or more nodes in every layer."""
-        is_front_driven, is_back_driven = self._driven_faces
         for index, (count, growth) in enumerate(self.mesh):
             more = _a_quarter_more(count)
             changes = [(more, growth), (count, growth + 1), (count, growth - 1)]
             # A pulse may heat a skin so thin that neither change alone comes nearer to it.
-            if is_front_driven and index == 0:
-                changes.append((more, growth + 1))
-            if is_back_driven and index == len(self.mesh) - 1:
-                changes.append((more, growth - 1))
+            changes += [(more, growth + towards) for towards in self._towards_driven(index)]
             yield from self._with_layer_meshes(index, changes)
         mesh = tuple((_a_quarter_more(count), growth) for count, growth in self.mesh)
         yield replace(self, mesh=mesh)
 
     def leaner_meshes(self) -> Iterator[Self]:
         """A search that began too coarse to feel a pulse has added nodes where grading would do."""
-        for is_driven, index, towards in zip(
-            self._driven_faces, (0, len(self.mesh) - 1), (1, -1), strict=True
-        ):
-            count, growth = self.mesh[index]
-            if is_driven and count >= 8:
-                changes = [(count - count // 6, growth + towards * more) for more in (0, 1, 2)]
+        for index, (count, growth) in enumerate(self.mesh):
+            shifts = {
+                towards * size for towards in self._towards_driven(index) for size in range(3)
+            }
+            changes = [(count - count // 6, growth + shift) for shift in sorted(shifts)]
+            if count >= 8:
                 yield from self._with_layer_meshes(index, changes)
+
+    def _towards_driven(self, index: int) -> list[int]:
+        """The signs of growth that crowd that layer's nodes towards a driven end."""
+        return list(compress((1, -1), self._driven_ends[index]))
 
     def _with_layer_meshes(self, index: int, pairs: Sequence[tuple[int, float]]) -> Iterator[Self]:
         for count, growth in pairs:
