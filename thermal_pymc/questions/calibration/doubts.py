@@ -1,4 +1,4 @@
-"""Reasons to doubt a calibration, in words."""
+"""Reasons to doubt the sampler, the solver or a surrogate, in words. `checks` has the readings'."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -10,7 +10,10 @@ from thermal_pymc.models.surrogates.emulated import Emulated
 from thermal_pymc.networks.campaign import Campaign
 from thermal_pymc.networks.covariance import Draws
 from thermal_pymc.questions.calibration.influence import WORTH_A_FLAG
-from thermal_pymc.questions.calibration.surrogate_check import SurrogateCheck, largest_rise
+from thermal_pymc.questions.calibration.solver_check import SolverCheck
+from thermal_pymc.questions.calibration.surrogate_check import SurrogateCheck
+
+_UNREFINED = "a finer mesh was out of reach, or the draws were your own"
 
 
 def of_sampler(converged: bool, attrs: Mapping[str, Any], failure: str | None) -> list[str]:
@@ -29,19 +32,17 @@ def solver_effect(campaign: Campaign, influence: float) -> str:
     if campaign.prepared.surrogates or not isinstance(campaign.study.model, Conduction):
         remedy = f"give outputs at the readings' {campaign.study.axis}s, or more closely"
         return f"interpolating the model's outputs {effect}; {remedy}"
-    return f"the solver's error {effect}; lower `tolerance` under [model]"
+    return f"the solver's error {effect}; {_UNREFINED}"
 
 
-def of_solver(campaign: Campaign, error: float, influence: float) -> list[str]:
-    if influence > WORTH_A_FLAG:
-        return [f"At the fitted inputs, {solver_effect(campaign, influence)}."]
-    if not isinstance(model := campaign.study.model, Conduction):
-        return []
-    if error <= 2 * model.tolerance * largest_rise(campaign):
+def of_solver(campaign: Campaign, check: SolverCheck) -> list[str]:
+    if check.influence > WORTH_A_FLAG:
+        return [f"Where the posterior lies, {solver_effect(campaign, check.influence)}."]
+    if check.tolerances <= 2:
         return []
     return [
-        f"The solver's error at the fitted inputs is {error:.2g}, over twice its tolerance; centre "
-        "the priors nearer to them, or lower the tolerance."
+        f"Where the posterior lies, the solver's error is {check.error:.2g}, over twice its "
+        f"tolerance; {_UNREFINED}."
     ]
 
 

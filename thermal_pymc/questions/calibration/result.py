@@ -115,9 +115,13 @@ class Calibration:
         return groups_of(self.idata)["posterior"]
 
     @cached_property
+    def _solver(self) -> solver_check.SolverCheck:
+        return solver_check.checked(self.campaign, self.thinned(solver_check.DRAWS))
+
+    @property
     def solver_influence(self) -> float:
         """By how many standard deviations a mesh, or interpolating outputs, moves the posterior."""
-        return solver_check.solver_influence(self.campaign, self.thinned(solver_check.DRAWS))
+        return self._solver.influence
 
     @property
     def failure(self) -> str | None:
@@ -181,15 +185,10 @@ class Calibration:
         """How well `all` readings, those `fitted` and those `held out` are matched."""
         return bands.scores_of(self.bands)
 
-    @cached_property
+    @property
     def discretisation_error(self) -> float:
-        """The solver's largest error in any reading, at the posterior mean."""
-        draws, errors = self.thinned(bands.DRAWS), [0.0]
-        for index, each in enumerate(self.study.experiments):
-            means = {name: np.mean(v) for name, v in self.campaign.inputs_of(index, draws).items()}
-            model = self.campaign.prepared.model_of(each)
-            errors.append(model.discretisation_error(each.case(means)))
-        return float(np.max(errors))
+        """The solver's largest error in any reading, at the posterior's mean and a few draws."""
+        return self._solver.error
 
     @cached_property
     def doubts(self) -> list[Doubt]:
@@ -207,7 +206,7 @@ class Calibration:
         draws = self.thinned(bands.DRAWS)
         return [
             *doubts.of_sampler(self.converged, self.posterior.attrs, self.failure),
-            *doubts.of_solver(self.campaign, self.discretisation_error, self.solver_influence),
+            *doubts.of_solver(self.campaign, self._solver),
             *doubts.of_runs(self.campaign, draws),
             *doubts.of_surrogate(self.check, self.study.temperature_unit),
             *(doubt.flag for doubt in self.doubts),

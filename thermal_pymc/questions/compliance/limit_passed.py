@@ -171,6 +171,10 @@ class _Search:
         asked = np.unique(conditions.table.time)
         design = model.evaluate(inputs, np.repeat(places, len(asked)), np.tile(asked, len(places)))
         test = sensor.shown(tested, specimen, times[thinned(len(times), _MOST_TIMES)])
+        # A simulator gives nothing before its first output.
+        design, test = design[np.isfinite(design)], test[np.isfinite(test)]
+        if not (design.size and test.size):
+            return np.inf
         excess = np.max(side * test) - np.max(side * design)
         baseline = campaign.prepared.baseline(experiment, name)
         rise = np.ptp(design) if baseline is None else np.abs(design - baseline).max()

@@ -43,7 +43,7 @@ def section(answer: CalibrationAnswer, inquiry: Inquiry) -> Section:
     run = "{method}, {convergence} (largest R-hat {max_r_hat:.3f}, least ESS {min_ess:.0f})"
     diagnostics = [("calibration", run.format(**summary))]
     if error := result.discretisation_error:
-        diagnostics.append(("solver", f"errs by up to {error:.2g} {unit} at the fitted inputs"))
+        diagnostics.append(("solver", f"errs by up to {error:.2g} {unit} where the posterior lies"))
     if study.keys.model.kind == "python" and not surrogate:
         diagnostics.append(("simulator", "called directly, with no surrogate"))
     html = render("calibration", **summary, figures=figures, unit=unit)

@@ -8,8 +8,8 @@ from scipy.special import chdtrc, ndtri
 
 from thermal_pymc.networks.campaign import Campaign
 from thermal_pymc.questions.calibration.checks.doubt import FALSE_ALARMS, Doubt, in_unit
-from thermal_pymc.questions.calibration.checks.fits import TraceFit, rms, scatter
-from thermal_pymc.questions.calibration.checks.misfit import ORDINARY
+from thermal_pymc.questions.calibration.checks.fits import TraceFit, rms
+from thermal_pymc.questions.calibration.checks.misfit import ALLOW_ERROR, ORDINARY, has_discrepancy
 
 # Bands are too narrow if they hold under this much of the share that they should, and grossly so
 # under the second.
@@ -48,11 +48,10 @@ def of_coverage(campaign: Campaign, fits: Sequence[TraceFit]) -> list[Doubt]:
     ]
     if not short:
         return []
-    has_discrepancy = campaign.errors.likelihood == "latent"
 
     def is_gross(cover: _Cover) -> bool:
-        least = ORDINARY if has_discrepancy else _NEGLIGIBLE
-        matters = any(_smooth_miss(fit) > least * fit.rise for fit in cover.fits)
+        least = ORDINARY if has_discrepancy(campaign) else _NEGLIGIBLE
+        matters = any(fit.unexplained > least * fit.rise for fit in cover.fits)
         return cover.share < _FAR_TOO_FEW * level and matters
 
     worst = max(short, key=lambda cover: (is_gross(cover), -cover.share))
@@ -64,10 +63,9 @@ def of_coverage(campaign: Campaign, fits: Sequence[TraceFit]) -> list[Doubt]:
         f"are {in_unit(miss, campaign.study.temperature_unit, 2)} RMS from the bands' centre, or "
         f"{miss / trace.rise:.2%} of the rise"
     )
-    remedy = "The intervals are too narrow. Check that the sensor's `sigma` is not understated"
-    if not has_discrepancy:
-        remedy += ", or remove `likelihood` so that the model may have an error of its own"
-    return [Doubt("coverage", finding, f"{remedy}.", is_gross(worst))]
+    remedy = "The intervals are too narrow. Check that the sensor's `sigma` is not understated."
+    remedy += "" if has_discrepancy(campaign) else f" {ALLOW_ERROR}"
+    return [Doubt("coverage", finding, remedy, is_gross(worst))]
 
 
 def _scores(fit: TraceFit) -> np.ndarray:
@@ -98,10 +96,3 @@ def _independent_count(scores: np.ndarray) -> float:
     if not covariances[0] > 0:
         return 1.0
     return max(2 / 3 * count / float(np.sum((covariances / covariances[0]) ** 2)), 1.0)
-
-
-def _smooth_miss(fit: TraceFit) -> float:
-    """The RMS of what the bands' centre misses, less the scatter, which no prediction needs."""
-    misses = fit.observed - fit.predicted
-    total, rough = rms(misses), scatter(misses) or 0.0
-    return (total**2 - rough**2) ** 0.5 if rough < 0.8 * total else 0.0

@@ -14,7 +14,7 @@ from thermal_pymc.networks.covariance import (
     Simulation,
     surrogate_variance,
 )
-from thermal_pymc.questions.calibration.checks.doubt import FALSE_ALARMS
+from thermal_pymc.questions.calibration.checks.doubt import rare_score
 from thermal_pymc.questions.calibration.surrogate_check import SurrogateCheck
 from thermal_pymc.questions.simulation import simulate
 from thermal_pymc.study.experiment import Experiment, thinned
@@ -23,7 +23,7 @@ from thermal_pymc.study.experiment import Experiment, thinned
 DRAWS, _MOST_READINGS = 48, 2000
 # A trace that hardly warms is judged against this share of the study's largest rise.
 _LEAST_RISE = 0.1
-_FEWEST_FOR_A_SCATTER = 8
+_FEWEST_FOR_A_SCATTER, _SMOOTH_BY_CHANCE = 8, 1e-4
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,7 +56,8 @@ class TraceFit:
 
     @property
     def label(self) -> str:
-        return f"{self.sensor!r} in {self.experiment.name!r}"
+        name = self.experiment.name  # a number, for readings that were given as an array
+        return f"{self.sensor!r} in {repr(name) if isinstance(name, str) else f'experiment {name}'}"
 
     @cached_property
     def residuals(self) -> np.ndarray:
@@ -74,6 +75,13 @@ class TraceFit:
     def excess(self) -> float:
         """The part of the misfit that the sensor's errors do not account for."""
         return max(self.misfit**2 - self.error**2, 0.0) ** 0.5
+
+    @property
+    def unexplained(self) -> float:
+        """The RMS of what even the band's centre misses, without the scatter of the readings."""
+        misses = self.observed - self.predicted
+        total, rough = rms(misses), scatter(misses) or 0.0
+        return (total**2 - rough**2) ** 0.5 if rough < 0.8 * total else 0.0
 
 
 def trace_fits(campaign: Campaign, draws: Draws, check: SurrogateCheck | None) -> list[TraceFit]:
@@ -95,8 +103,10 @@ def rms(values: np.ndarray) -> float:
 
 
 def scatter(residuals: np.ndarray) -> float | None:
-    """Their sd from one reading to the next, which no smooth error adds to. None for too few."""
-    return rms(np.diff(residuals)) / 2**0.5 if len(residuals) >= _FEWEST_FOR_A_SCATTER else None
+    """Their sd about each one's two neighbours, which leaves out a smooth error. None for few."""
+    if len(residuals) < _FEWEST_FOR_A_SCATTER:
+        return None
+    return rms(np.diff(residuals, 2)) / 6**0.5
 
 
 def _of_experiment(
@@ -159,12 +169,16 @@ def _noise_sd(
         return noise
     if not noise.any():  # the diagonal and full likelihoods have one term for every error
         noise = _over_draws(departure.sd**2) ** 0.5 + 0 * times
-    # A covariance that was given may make the noise smooth.
-    if (seen := scatter(observed - model)) is None or campaign.errors.covariance is not None:
+    if campaign.errors.covariance is not None:
+        # That noise may be smooth, so it is held to the size that was given.
+        return noise / max(float(np.median(campaign.errors.value("scale", draws))), 1.0)
+    if (seen := scatter(observed - model)) is None:
         return noise
-    # Neighbouring differences overlap, so that three count as two.
-    freedom = 2 * (len(times) - 1) / 3
-    return np.minimum(noise, seen * np.sqrt(freedom / chdtri(freedom, 1 - FALSE_ALARMS)))
+    # A short trace may be smooth by chance. Its second differences overlap, so two count as one.
+    freedom = (len(times) - 2) / 2
+    by_chance = np.sqrt(freedom / chdtri(freedom, 1 - _SMOOTH_BY_CHANCE))
+    # A misfit is itself judged against a multiple of the noise, which allows for that much of it.
+    return np.minimum(noise, seen * max(by_chance / rare_score(1), 1.0))
 
 
 def _over_draws(values: np.ndarray | float) -> np.ndarray:

@@ -15,6 +15,7 @@ from thermal_pymc.study.study import Study
 ORDINARY, CARRIED, _GROSS = 0.01, 0.05, 0.1
 # A stated noise is itself an estimate, and real noise has heavier tails than a normal.
 _ALLOWANCE_FOR_TAILS = 1.5
+ALLOW_ERROR = "Remove `likelihood` to let the model have an error of its own."
 
 
 def misfitting(fits: Sequence[TraceFit]) -> list[TraceFit]:
@@ -47,7 +48,16 @@ def of_misfit(campaign: Campaign, missed: Sequence[TraceFit]) -> list[Doubt]:
     )
     others = f"It also misses {listed(fit.label for fit in missed[1:])}. " if missed[1:] else ""
     is_gross = worst.excess > _GROSS * worst.rise_of_experiment
-    return [Doubt("misfit", finding, others + _remedy(campaign, worst), is_gross)]
+    # With no discrepancy, a prediction leaves out whatever the model misses.
+    is_dropped = not has_discrepancy(campaign) and any(
+        fit.unexplained > ORDINARY * fit.rise for fit in missed
+    )
+    remedy = others + _remedy(campaign, worst) + f" {ALLOW_ERROR}" * is_dropped
+    return [Doubt("misfit", finding, remedy, is_gross or is_dropped)]
+
+
+def has_discrepancy(campaign: Campaign) -> bool:
+    return campaign.errors.likelihood == "latent"
 
 
 def _where(study: Study, fit: TraceFit) -> str:
@@ -75,13 +85,13 @@ def _remedy(campaign: Campaign, fit: TraceFit) -> str:
         )
     if rough is not None and abs(residuals.mean()) > 0.97 * fit.misfit:
         return "The miss is nearly constant: check `initial`, the units and the sensor's `bias`."
-    if campaign.errors.likelihood == "latent" and np.abs(residuals).max() < CARRIED * fit.rise:
+    if has_discrepancy(campaign) and np.abs(residuals).max() < CARRIED * fit.rise:
         return (
             "Many sound models err as much, and predictions carry it as the model's error. To "
             "lessen it, check the sensor's place, the load and the known inputs, or add what the "
             "model lacks."
         )
     return (
-        "If the sensor failed or came loose there, `exclude` that stretch. Otherwise check its "
-        "place, the load and the known inputs, or add what the model lacks."
+        "Check the sensor's place, the load and the known inputs, or add what the model lacks. If "
+        "the sensor failed or came loose there, `exclude` that stretch."
     )
