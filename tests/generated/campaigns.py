@@ -15,6 +15,7 @@ from tests.generated.slab import Flux, rise
 
 INITIAL = 25.0
 _EXPERIMENTS = {"none": (1, 2), "known": (1, 2), "unknown": (3, 4)}  # least and most, by scatter
+_MOST_READINGS = {"none": 400, "known": 200, "unknown": 60}  # of a trace, to bound the cost
 _MODEL_ERRORS = {"small": (0.002, 0.01), "sizeable": (0.02, 0.05)}  # RMS shares of the rise
 _COLDEST = -200.0  # No limit on the rise goes below this, to stay clear of absolute zero.
 
@@ -135,7 +136,7 @@ def _draw_experiments(rng, rig, population, labels):
 
     experiments = []
     for _ in range(rng.integers(*_EXPERIMENTS[labels["scatter"]], endpoint=True)):
-        times = rig.duration * _logged(rng, labels["logging"])
+        times = rig.duration * _logged(rng, labels["logging"], _MOST_READINGS[labels["scatter"]])
         flux, specimen = rig.flux.scaled(rng.uniform(0.7, 1)), population.specimen(rng)
         table = {"time": times}
         for name in names:
@@ -151,12 +152,12 @@ def _draw_experiments(rng, rig, population, labels):
     return experiments
 
 
-def _logged(rng, pattern):
+def _logged(rng, pattern, most):
     """The times of the readings, as shares of the test."""
     if pattern == "sparse":
         count = rng.integers(5, 13)
         return (np.arange(count) + rng.uniform(0.5, 1, count)) / count
-    even = np.linspace(0, 1, int(log_uniform(rng, 30, 400)))
+    even = np.linspace(0, 1, int(log_uniform(rng, 30, most)))
     if pattern == "gaps":
         for start in rng.uniform(0.05, 0.7, rng.integers(1, 4)):
             even = even[(even < start) | (even > start + rng.uniform(0.08, 0.25))]

@@ -70,8 +70,8 @@ def campaign_trial(seed):
             "cpu_compliance": time.process_time() - start,
             "true_probability": question.probability,
             "true_margin": question.margin,
-            "own_peak": exact.peak,
-            "own_sd": exact.sd,
+            "own_peak": exact.means[found.nearest_limit],
+            "own_sd": exact.sds[found.nearest_limit],
             "verdict": found.verdict,
             "flags": found.flags,
         }
@@ -89,7 +89,8 @@ class _ExactAtPosterior:
     """The design by the exact slab, at the package's own posterior draws.
 
     The discrepancy that the calibration learnt enters as one normal offset in each draw, in
-    proportion to the peak rise. `peak` and `sd` are the predictive median and standard deviation.
+    proportion to the peak rise. `means` and `sds` are predictive, of the extreme that each
+    limit holds.
     """
 
     def __init__(self, campaign, calibration):
@@ -111,11 +112,12 @@ class _ExactAtPosterior:
 
         rng = np.random.default_rng(0)
         specimens = np.array([each.at(rng.normal(size=(8, 2))) for each in self._populations])
-        _, peaks = self._extremes(specimens)  # draws × specimens
-        sds = draws["discrepancy"] * np.median(peaks)
+        troughs, peaks = self._extremes(specimens)  # draws × specimens
+        sds = calibration.campaign.covariance.discrepancy_sd(draws, "face", np.median(peaks))
         self._offsets = sds * rng.permutation(ndtri((np.arange(_DRAWS) + 0.5) / _DRAWS))
-        self.peak = INITIAL + float(np.median(peaks))
-        self.sd = float(np.sqrt(peaks.var() + np.mean(sds**2)))
+        sides = {"limit": peaks, "lower_limit": troughs}
+        self.means = {side: INITIAL + rises.mean() for side, rises in sides.items()}
+        self.sds = {side: np.sqrt(rises.var() + np.mean(sds**2)) for side, rises in sides.items()}
 
     def meets(self, limits, with_discrepancy):
         """Whether the mean probability, and 95 % of the draws, are under the requirement."""
