@@ -37,6 +37,8 @@ from .report.calibration import plot_marginals as plot_marginals
 from .report.calibration import plot_pairs as plot_pairs
 from .report.calibration import plot_property as plot_property
 from .report.comparison import compare_runs as compare_runs
+from .report.compliance import plot_compliance as plot_compliance
+from .report.compliance import plot_limit as plot_limit
 from .report.data import plot_data as plot_data
 from .report.diagram import plot_network as plot_network
 from .report.figures import plot_densities as plot_densities
@@ -47,7 +49,6 @@ from .report.sampling import plot_generations as plot_generations
 from .report.saved import load_results as load_results
 from .report.surrogate import plot_component_errors as plot_component_errors
 from .report.surrogate import plot_directions as plot_directions
-from .report.verdicts import plot_compliance as plot_compliance
 from .report.verdicts import plot_error as plot_error
 from .report.verdicts import plot_joint as plot_joint
 from .report.verdicts import plot_u_pooling as plot_u_pooling

@@ -4,7 +4,6 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import LogLocator, NullFormatter
 
-from thermal_pymc.questions.compliance import Compliance
 from thermal_pymc.questions.metrics import Metrics
 from thermal_pymc.questions.verdict import JointFactor
 from thermal_pymc.report.style import (
@@ -153,47 +152,4 @@ def plot_u_pooling(metrics: Metrics, *, ax: Axes | None = None) -> Axes:
     ax.plot([0, 1], [0, 1], color=GREY, linewidth=0.8)
     ax.set(xlabel="Predicted chance of a lower reading", ylabel="Share of readings")
     ax.legend(frameon=False)
-    return ax
-
-
-def plot_compliance(compliance: Compliance, *, ax: Axes | None = None) -> Axes:
-    """Draw how sure it is that the probability of exceeding the limit is under each value.
-
-    The curve's height at the dashed line is the confidence that the requirement is met.
-
-    Parameters
-    ----------
-    compliance : Compliance
-        What `compliance` returned.
-    ax : matplotlib.axes.Axes, optional
-        Where to draw. By default, a new figure.
-
-    Returns
-    -------
-    matplotlib.axes.Axes
-        The probability is on a logarithmic scale, which shows any under 10⁻¹² at that value.
-
-    Examples
-    --------
-    >>> import thermal_pymc as tp
-    >>> k = {"dist": "Normal", "mu": 0.06, "sigma": 0.005, "per_experiment": True}
-    >>> q = {"dist": "Normal", "mu": 1000, "sigma": 30}
-    >>> study = tp.Study(
-    ...     model={"kind": "slab"},
-    ...     inputs={"initial": 25, "q": q, "k": k, "rho_c": 4e5, "thickness": "25 mm"},
-    ...     compliance={"limit": 290, "time": 1000, "requirement": 0.01},
-    ... )
-    >>> tp.plot_compliance(tp.compliance(study, random_seed=1)).get_xlabel()
-    'Probability of exceeding the limit'
-    """
-    ax = axes(ax)
-    ax.ecdf(np.maximum(compliance.draws, 1e-12), color=COLOURS[0])
-    if compliance.requirement:
-        ax.axvline(compliance.requirement, color=COLOURS[1], linestyle="--", label="requirement")
-        ax.legend(frameon=False)
-    ax.set(
-        xscale="log",
-        xlabel="Probability of exceeding the limit",
-        ylabel="Confidence that it is lower",
-    )
     return ax

@@ -17,6 +17,7 @@ from thermal_pymc.study import schema
 from thermal_pymc.study.experiment import Experiment
 from thermal_pymc.study.inputs import known_value
 from thermal_pymc.study.instruments import term_of
+from thermal_pymc.study.logging_pattern import is_evenly_logged
 from thermal_pymc.study.measurement import Size
 from thermal_pymc.study.sensor import UnknownNoise
 
@@ -235,6 +236,9 @@ def read_errors(
     likelihood = section.likelihood or "latent"
     experiments = conditions[: len(conditions) - bool(keys.compliance)]
     obstacle = "there are material tests" if keys.materials else _why_not_spectral(conditions)
+    traces = (trace for each in experiments for trace in each.traces.values())
+    if likelihood == "latent" and not all(is_evenly_logged(t.time.to_numpy()) for t in traces):
+        obstacle = obstacle or "the readings are unevenly spaced"
     algorithm = section.algorithm or ("spectral" if likelihood == "diagonal" else None)
     if algorithm == "spectral" and obstacle:
         raise InputError(f"calibrate: the spectral algorithm cannot serve, since {obstacle}")
