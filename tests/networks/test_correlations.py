@@ -14,6 +14,7 @@ from tests.networks.linear import TIMES
 from tests.studies import normal
 from thermal_pymc.inference.coordinates import specimen_at
 from thermal_pymc.inference.marginals import inputs_at_scores
+from thermal_pymc.inference.population.density import Density
 from thermal_pymc.inference.results.convergence import mean_error
 from thermal_pymc.inference.target import target_of
 from thermal_pymc.networks.unknowns import Unknowns
@@ -161,6 +162,26 @@ def test_any_priors_keep_their_shapes_and_get_the_correlations_of_their_scores(f
     apart = sum(density(point[n]).sum() for n, density in zip("abc", densities, strict=True))
     expected = apart + log_copula(scores_of(point), matrix).sum()
     assert log_densities(model, point)[0] == pytest.approx(expected, abs=1e-6)
+
+
+@pytest.mark.parametrize("cuts", [{"lower": 1.5}, {"lower": 1.5, "upper": 3}])
+def test_unknown_populations_that_are_cut_have_the_right_density_and_gradient(cuts):
+    sigma = {"dist": "LogNormal", "mu": 0, "sigma": 0.3}
+    unknown = varying(mu=normal(2, 0.3), sigma=sigma, **cuts)
+    model = tp.joint_network(study_of({"ab": 0.7}, rises_of(2), NORMALS | {"b": unknown}))
+    point = {"b_mu": 2.2, "b_sigma": 0.8, "a": np.array([5.5, 4.4]), "b": np.array([2.9, 1.6])}
+    density, score = cut((cuts, stats.norm(2.2, 0.8)))
+    scores = np.column_stack([(point["a"] - 5) / 0.5, score(point["b"])])
+    expected = stats.norm(2, 0.3).logpdf(2.2) + stats.lognorm(0.3).logpdf(0.8)
+    expected += (stats.norm(5, 0.5).logpdf(point["a"]) + density(point["b"])).sum()
+    expected += log_copula(scores, covariance(0.7, np.ones(2))).sum()
+    assert log_densities(model, point)[0] == pytest.approx(expected)
+
+    target = target_of(model)
+    flat = target.unconstrain({name: np.array([value]) for name, value in point.items()}).T
+    of_flat, steps = Density(target), 1e-6 * np.eye(len(flat))
+    slopes = (of_flat(flat + steps)[0].log_prior - of_flat(flat - steps)[0].log_prior) / 2e-6
+    assert of_flat(flat, gradients=True)[0].prior_gradient[:, 0] == pytest.approx(slopes, rel=1e-5)
 
 
 def test_a_specimen_with_a_known_input_keeps_the_correlation_of_its_others():

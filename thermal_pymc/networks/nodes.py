@@ -10,6 +10,7 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 from pymc.distributions.continuous import TruncatedNormalRV
+from pymc.distributions.dist_math import log_diff_normal_cdf, normal_lcdf
 from pymc.distributions.transforms import Interval
 from pytensor.tensor import TensorVariable
 
@@ -63,8 +64,12 @@ class Marginal:
 
     def node(self, **options: Any) -> TensorVariable:
         """A variable with this distribution, in the current model. PyMC gets the `options`."""
-        family, arguments, keywords = _call(self._dist, self.parameters, self.cuts)
-        return family(self.name, *arguments, **keywords, **options)
+        family = getattr(pm, self._dist)
+        if not self.cuts:
+            return family(self.name, **self.parameters, **options)
+        if family is pm.Normal:
+            return TruncatedNormal(self.name, **self.parameters, **self.cuts, **options)
+        return pm.Truncated(self.name, family.dist(**self.parameters), **self.cuts, **options)
 
     def conditional_node(self, mean: Any, sd: Any, **options: Any) -> TensorVariable:
         """A variable whose normal score z has that `mean` and `sd`, in place of zero and one.
@@ -74,12 +79,10 @@ class Marginal:
         """
 
         def log_density(value: Any, mean: Any, sd: Any, *parameters: Any) -> Any:
-            # PyMC's truncated densities take their shape from the parameters, and not the value.
-            marginal = self._with([each + pt.zeros_like(value) for each in parameters])
-            family, arguments, keywords = _call(self._dist, marginal.parameters, self.cuts)
+            marginal = self._with(parameters)
             score = marginal.score(value)
             shift = 0.5 * (score**2 - ((score - mean) / sd) ** 2) - pt.log(sd)
-            return pm.logp(family.dist(*arguments, **keywords), value) + shift
+            return marginal._log_density(value) + shift
 
         def random(mean: Any, sd: Any, *parameters: Any, rng: Any, size: Any) -> np.ndarray:
             shape = np.broadcast_shapes(size or (), *map(np.shape, (mean, sd, *parameters)))
@@ -102,14 +105,34 @@ class Marginal:
         """A graph of Φ⁻¹(F(value)), where F is this distribution's function."""
         if self._dist not in _NORMALS:
             return self._score_of_any(value)
-        mu, sigma = (each + np.float64(0) for each in self.parameters.values())
+        return score_of_normal(self._standard(value), *self._standard_cuts(), pt)
 
-        def standard(value: Any) -> Any:
-            value = pt.as_tensor(value + np.float64(0))
-            return ((pt.log(value) if self._dist == "LogNormal" else value) - mu) / sigma
+    def _log_density(self, value: Any) -> Any:
+        """PyMC's own for a cut normal has no gradient here, where one of its bounds is infinite."""
+        uncut = pm.logp(getattr(pm, self._dist).dist(**self.parameters), value)
+        if not self.cuts:
+            return uncut
+        lower, upper = (self._of_each(operator.attrgetter(end)) for end in _ENDS)
+        is_inside = (value >= lower) & (value <= upper)
+        return pt.where(is_inside, uncut - self._log_kept(), -np.inf)
 
-        lower, upper = (standard(self.cuts[end]) if end in self.cuts else None for end in _ENDS)
-        return score_of_normal(standard(value), lower, upper, pt)
+    def _log_kept(self) -> Any:
+        """The log of the probability between the cuts."""
+        if not any(prior.hyper for prior in self.priors):
+            return np.log(self._of_each(lambda prior: prior.share_within(prior.lower, prior.upper)))
+        (lower, upper), zero, one = self._standard_cuts(), np.float64(0), np.float64(1)
+        if lower is None or upper is None:
+            return normal_lcdf(zero, one, upper if lower is None else -lower)
+        return log_diff_normal_cdf(zero, one, upper, lower)
+
+    def _standard(self, value: Any) -> Any:
+        """Of a normal or log-normal: how many of its deviations `value` is from its centre."""
+        mu, sigma, value = (each + np.float64(0) for each in (*self.parameters.values(), value))
+        return ((pt.log(value) if self._dist == "LogNormal" else pt.as_tensor(value)) - mu) / sigma
+
+    def _standard_cuts(self) -> tuple[Any, Any]:
+        lower, upper = (self._standard(self.cuts[e]) if e in self.cuts else None for e in _ENDS)
+        return lower, upper
 
     def _score_of_any(self, value: Any) -> Any:
         """PyMC's distribution functions lose a tail to rounding, so scores stop at about ±8."""
@@ -231,16 +254,6 @@ def _cuts(prior: Prior) -> dict[str, float]:
     if prior.upper < most:
         cuts["upper"] = prior.upper
     return cuts
-
-
-def _call(dist: str, parameters: dict, cuts: dict) -> tuple[Any, tuple, dict]:
-    """PyMC's class for the distribution with those cuts, and the arguments that it takes."""
-    family = getattr(pm, dist)
-    if not cuts:
-        return family, (), parameters
-    if family is pm.Normal:
-        return TruncatedNormal, (), parameters | cuts
-    return pm.Truncated, (family.dist(**parameters),), cuts
 
 
 class _TruncatedNormalRV(TruncatedNormalRV):
