@@ -16,12 +16,14 @@ from thermal_pymc.inference.results.provenance import provenance
 from thermal_pymc.inference.results.stack import Result, groups_of
 from thermal_pymc.networks.campaign import Campaign
 
+_KEPT_PER_ESS = 4  # more would add little but repeats, and each costs a solve in later steps
+
 
 def sample_nested(
     campaign: Campaign, seed: int, chains: int, draws: int | None, with_prior: bool
 ) -> Result:
-    """Each chain is an independence sampler over its own share of the importance draws, so R-hat
-    and ESS mean what they usually do. `draws` is the ESS sought in each chain."""
+    """Each chain is resampled from its own share of the importance draws, so R-hat and ESS mean
+    what they usually do. `draws` is the ESS sought in each chain."""
     started, rng = time.perf_counter(), np.random.default_rng(seed)
     nested = Nested(campaign, rng)
     targets = [chains * draws] if draws else [times * LEAST_ESS for times in (3, 6, 12)]
@@ -48,15 +50,25 @@ def sample_nested(
     return result
 
 
+def _resampled(drawn: Weighted, chains: int, rng: np.random.Generator) -> np.ndarray:
+    """Chains × draws of indices, in which each draw is repeated in proportion to its weight.
+
+    Repeats stay together, so the chains' autocorrelation shows what the weights cost. The counts
+    are rounded systematically. An independence sampler would repeat each draw a geometric number
+    of times, which doubles the variance that heavy weights cause.
+    """
+    count = len(drawn.points) // chains
+    length = min(count, int(_KEPT_PER_ESS * max(drawn.ess, LEAST_ESS)) // chains + 1)
+    picks = []
+    for share in rng.permutation(len(drawn.points))[: count * chains].reshape(chains, count):
+        ends = np.cumsum(normalised(drawn.log_weights[share])[0])
+        marks = ends[-1] * (rng.random() + np.arange(length)) / length
+        picks.append(share[np.searchsorted(ends, marks)])
+    return np.array(picks)
+
+
 def _as_run(nested: Nested, drawn: Weighted, chains: int, rng: np.random.Generator) -> Run:
-    campaign, logs = nested.campaign, drawn.log_weights.tolist()
-    picks = rng.permutation(len(logs))[: len(logs) // chains * chains].reshape(chains, -1)
-    for chain in picks:
-        current = rng.choice(chain, p=normalised(drawn.log_weights[chain])[0])
-        for step, threshold in enumerate(rng.standard_exponential(len(chain))):
-            if logs[chain[step]] - logs[current] > -threshold:
-                current = chain[step]
-            chain[step] = current
+    campaign, picks = nested.campaign, _resampled(drawn, chains, rng)
     shared = nested.values(drawn.points[picks.ravel()])
     own = {name: values[picks.ravel()] for name, values in drawn.own.items()}
     for fitted in campaign.covariance.fitted:
