@@ -20,9 +20,14 @@ _MOMENT = 0.02
 
 
 class Checks:
-    """The readings of a `case`, then each of its places at all the `times` up to its last."""
+    """The readings of a `case`, then each of its places at all the `times` up to its last.
 
-    def __init__(self, case: Case, features: Features, times: np.ndarray) -> None:
+    With `extremes_only`, all those times are treated as the moment after a jump is.
+    """
+
+    def __init__(
+        self, case: Case, features: Features, times: np.ndarray, extremes_only: bool
+    ) -> None:
         place, time = (np.ravel(each) for each in np.broadcast_arrays(case.place, case.time))
         self.inputs = case.inputs
         self.readings, self.places = len(time), np.unique(place)
@@ -32,7 +37,7 @@ class Checks:
         times = np.union1d(times, settled)
         self.between = times[times <= time.max()]
         latest = (np.searchsorted(jumps, self.between) - 1).clip(0)
-        self._is_just_after_a_jump = self.between < settled[latest]
+        self._is_free = extremes_only | (self.between < settled[latest])
         self.place = np.r_[place, np.repeat(self.places, len(self.between))]
         self.time = np.r_[time, np.tile(self.between, len(self.places))]
 
@@ -49,9 +54,8 @@ class Checks:
         lower, upper = better.copy(), better.copy()
         traces = self.traces(better)
         if traces.size:
-            is_free = self._is_just_after_a_jump
-            self.traces(lower)[:] = np.where(is_free, traces.min(1, keepdims=True), traces)
-            self.traces(upper)[:] = np.where(is_free, traces.max(1, keepdims=True), traces)
+            self.traces(lower)[:] = np.where(self._is_free, traces.min(1, keepdims=True), traces)
+            self.traces(upper)[:] = np.where(self._is_free, traces.max(1, keepdims=True), traces)
         # A peak that no reading sees must not loosen the readings' own tolerance.
         rises = np.abs(better - self.inputs["initial"])
         rise = np.full(len(better), rises.max())

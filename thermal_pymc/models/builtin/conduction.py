@@ -249,16 +249,21 @@ class Conduction(ForwardModel):
     def _most_work(self) -> int:
         return min(_USUAL_WORK + _WORK_FOR_A_CORNER * len(self.features.corners), _MOST_WORK)
 
-    def _checks(self, case: Case) -> Checks:
-        """At the readings, and at the end of each of this model's steps."""
-        times = np.array(self.steps)
-        if not (self.keeps_early_peaks or len(self.features.corners)):
-            times = times[times >= np.min(case.time, where=case.time > 0, initial=np.inf)]
-        return Checks(case, self.features, times)
+    def _checks(self, case: Case, of_steps_alone: bool = False) -> Checks:
+        """At the readings, and at the end of each of this model's steps.
 
-    def _targets(self, cases: Sequence[Case]) -> list[Target]:
+        Under steady loads the mesh answers only for the readings and the extremes. To follow a
+        melting front past a sensor, when nothing is read, can take fifteen times the nodes.
+        """
+        times, is_steady = np.array(self.steps), not len(self.features.corners)
+        if is_steady and not self.keeps_early_peaks:
+            times = times[times >= np.min(case.time, where=case.time > 0, initial=np.inf)]
+        return Checks(case, self.features, times, extremes_only=is_steady and not of_steps_alone)
+
+    def _targets(self, cases: Sequence[Case], of_steps_alone: bool = False) -> list[Target]:
         """This model's solutions, for others to match."""
-        return [checks.target(checks.solved(self)) for checks in map(self._checks, cases)]
+        checks = (self._checks(case, of_steps_alone) for case in cases)
+        return [each.target(each.solved(self)) for each in checks]
 
     def _worst(self, targets: Sequence[Target]) -> float:
         """The largest error, as a share of the rise. It is infinite if any solve has failed."""
@@ -286,9 +291,10 @@ class Conduction(ForwardModel):
         model, failures = self.with_fine_faces(), 0
         while len(model.steps) * max(self.nodes, 100) < self._most_work:
             if at_every_corner:
-                targets = model._through_corners(parts=4)._targets(cases)
+                better = model._through_corners(parts=4)
             else:
-                targets = model.with_finer_steps().with_finer_steps()._targets(cases)
+                better = model.with_finer_steps().with_finer_steps()
+            targets = better._targets(cases, of_steps_alone=True)
             errors = [target.errors(target.checks.solved(model)) for target in targets]
             if not all(np.isfinite(each).all() for each in errors):
                 failures += 1
