@@ -85,14 +85,14 @@ def run(
             )
     by_key = {key: answer for answer in answers for key in answer["summary"]}
     verdict = by_key["joint"]["summary"]["joint"]["verdict"] if "joint" in by_key else None
-    if verdict == "rejected" and "compliance" in by_key:
-        by_key["compliance"]["findings"].insert(
-            1, "That rests on a model which the experiments reject."
-        )
+    # A design that would have met its requirement has been told this already.
+    compliance = by_key.get("compliance")
+    if verdict == "rejected" and compliance and not compliance["flags"]:
+        compliance["findings"].insert(1, "That rests on a model which the experiments reject.")
     failures = [failure for answer in answers for failure in answer["failures"]]
     refusal = [
         "This run has not converged or has failed a check, so it gives no verdict.",
-        *failures,
+        *dict.fromkeys(failures + [flag for answer in answers for flag in answer["flags"]]),
     ]
     summary = {
         "format_version": FORMAT_VERSION,
@@ -120,6 +120,8 @@ def run(
     )
     if len(readings):
         workspace.save("readings.nc", readings)
+    if len(study.left_out):
+        workspace.save("left-out.nc", study.left_out)
     return workspace.finish(summary, render_report(prepared, summary, answers), overwrite)
 
 
@@ -131,7 +133,7 @@ def _answered(question: Question, inquiry: Inquiry, workspace: folder.Workspace)
         for name, content in answer.files().items():
             workspace.save(name, content)
     numbers = {"summary": answer.summary(), "failures": answer.failures, "warnings": said}
-    return section._asdict() | numbers
+    return section._asdict() | numbers | {"flags": answer.flags}
 
 
 def _outputs(prepared: PreparedStudy) -> list[Any]:

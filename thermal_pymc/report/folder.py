@@ -16,7 +16,8 @@ from thermal_pymc.errors import InputError
 
 SUMMARY, REPORT = "summary.json", "report.html"
 _UNFINISHED, _FINISHED = ".unfinished", ".finished"
-_OURS = ("validation.nc", "calibration.nc", "bands.nc", "readings.nc", "surrogate.nc", "vv20.nc")
+_TABLES = ("validation.nc", "bands.nc", "readings.nc", "left-out.nc", "vv20.nc")
+_OURS = (*_TABLES, "calibration.nc", "surrogate.nc")
 _NUMBERED = ("network-[0-9]*.nc", "rival-[0-9]*-*.nc", "load-[0-9]*-surrogate.nc")
 _PATTERNS = (SUMMARY, REPORT, *_OURS, *_NUMBERED)
 
