@@ -5,6 +5,7 @@ All readings here are synthetic: a slab's closed form, summed over the switching
 
 import numpy as np
 import pandas as pd
+import pytensor.tensor as pt
 import pytest
 from scipy.signal import lfilter
 from scipy.special import erfc
@@ -193,6 +194,10 @@ def test_traces_with_other_points_and_contrasts_share_a_block():
         covariance = np.tensordot(weights.ravel(), trace.parts, 1)
         expected += dense.log_density(trace.observed - trace.binned(model), covariance)
     assert evaluated(campaign.model)(values)[0] == pytest.approx(expected, abs=1e-5)
+    model = campaign.model
+    [slope] = evaluated(model, [pt.grad(model.potentials[0], model["k"])])(values)
+    above, below = (evaluated(model)(values | {"k": K + step})[0] for step in (1e-5, -1e-5))
+    assert slope == pytest.approx((above - below) / 2e-5, rel=1e-3)
 
 
 def test_points_that_fail_at_the_posterior_are_chosen_again():
@@ -209,6 +214,8 @@ def test_points_that_fail_at_the_posterior_are_chosen_again():
     assert len(trace_of(last).points) < len(times) / 4
     assert np.array_equal(trace_of(last).observed, trace_of(first).observed)
     assert evaluated(last.model)(values) != before
+    other = binning_check.with_points_of(last, verdict_campaign(first.prepared))
+    assert error_in_noises(other, truth) < 0.05
     assert binning_check.refined(last, None, sampled.append, lambda *_: draws)[0] is last
 
 

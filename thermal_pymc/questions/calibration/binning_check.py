@@ -104,6 +104,13 @@ def with_common_statistics(campaigns: Sequence[Campaign]) -> list[Campaign]:
     ]
 
 
+def with_points_of(checked: Campaign, campaign: Campaign) -> Campaign:
+    """`campaign`, with the statistics and points of a `checked` one of the same readings."""
+    members = _binned(checked).members
+    found = {(m.index, name): trace.reduction for m in members for name, trace in m.traces.items()}
+    return _with_reductions(campaign, found)
+
+
 def _approximated(campaign: Campaign) -> list[TraceKey]:
     """The traces for which the model is not read at every reading."""
     members = campaign.covariance.members if isinstance(campaign.covariance, Binned) else []
