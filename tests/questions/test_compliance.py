@@ -23,6 +23,7 @@ from tests.questions.specimens import (
 from tests.studies import normal
 from tests.walls import wall_keys
 from thermal_pymc.cli import main
+from thermal_pymc.questions import adequacy
 
 MATERIALS = Path(__file__).parents[2] / "models/sandia-challenge/materials.csv"
 TESTS = {"file": MATERIALS, "columns": {"k": "k", "rho_c": "rho_c"}}
@@ -227,6 +228,30 @@ def test_a_calibration_serves_a_study_that_only_asks_other_questions(wall, q, ve
     assert result.verdict == verdict and not result.notes
 
 
+def test_a_rejected_model_passes_no_design_and_still_fails_one(wall, monkeypatch):
+    asked = []
+    monkeypatch.setattr(
+        adequacy, "objection_to_model", lambda inquiry: asked.append(1) or "it errs"
+    )
+    failing, passing = (
+        tp.compliance(thick_wall([face_test(FLUX)], compliance=ASKED | {"limit": limit}), wall)
+        for limit in (50, 100)
+    )
+    assert (failing.verdict, passing.verdict, len(asked)) == ("fails", "undecided", 1)
+    assert passing.converged and passing.flags == ["Compliance is undecided, since it errs."]
+
+
+def test_a_posteriors_tail_is_followed_beyond_its_draws(wall):
+    """The rise goes as 1/√k, and the posterior of k is as good as normal."""
+    k = wall.thinned(4096)["k"]
+    limit = 25 + face_rise(FLUX, 200) * np.sqrt(0.5 / (k.mean() - 4.5 * k.std()))
+    asked = ASKED | {"limit": limit, "requirement": 1e-9}
+    result = tp.compliance(thick_wall([face_test(FLUX)], compliance=asked), wall, random_seed=0)
+    # The tail's slope is known to about 7 % from so many draws.
+    assert stats.norm.isf(result.probability) == pytest.approx(4.5, abs=0.7)
+    assert result.verdict == "undecided" and result.confidence > 0.999
+
+
 def test_restating_a_prior_is_noted(wall):
     asked = ASKED | {"inputs": {"q": FLUX, "k": normal(0.55, 0.1)}}
     result = tp.compliance(thick_wall([face_test(FLUX)], compliance=asked), wall, random_seed=0)
@@ -252,8 +277,8 @@ def test_held_out_readings_have_the_last_word(factor, limit, reason):
     study = with_a_hot_test(factor, compliance=ASKED | {"limit": limit, "inputs": {"q": 2 * FLUX}})
     result = tp.compliance(study, calibrated_with_a_hot_test(factor), random_seed=0)
     assert result.extrapolation.set_index("name").beyond["q"] == 1
-    assert result.verdict == (None if reason else "meets")
-    assert not reason or reason in result.flags[-1]
+    assert result.verdict == ("undecided" if reason else "meets") and result.converged
+    assert not reason or any(reason in flag for flag in result.flags)
 
 
 def cliff(h, q):

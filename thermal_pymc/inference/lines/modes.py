@@ -13,7 +13,7 @@ from scipy.stats import qmc
 
 REACH = 8.3  # beyond this score, 1 − Φ is lost in rounding
 _SLOPE_STEP, _LONGEST_STEP, _MOST_STEPS = 0.02, 1.5, 20
-_BISECTIONS = 8
+_BISECTIONS, _SETTLED = 8, 0.02
 _SAME_MODE = 0.97  # the cosine between two directions
 
 # A function from scores, shape (points, inputs), to a value that is positive on failure. It is NaN
@@ -81,11 +81,19 @@ def promising(points: np.ndarray, margins: np.ndarray, at_median: float, most: i
 
 def modes_from(margin: Margin, seeds: np.ndarray) -> Modes:
     """The distinct modes that searches from `seeds`, shape (seeds, inputs), end at."""
-    starts, is_on_boundary = _drawn_back(margin, seeds)
-    directions, distances, has_settled = _searched(margin, starts)
+    fails = ~(margin(np.vstack([np.zeros(seeds.shape[1]), seeds])) <= 0)
+    is_median_safe, starts = not fails[0], seeds.copy()
+    if (is_on_boundary := fails[1:] & is_median_safe).any():
+        starts[is_on_boundary] = _drawn_back(margin, seeds[is_on_boundary])
+    directions, distances, misses = _searched(margin, starts)
+    # A plane that is drawn far from where the search stopped, or that has a safe median fail, is
+    # no mode. That search found nothing within reach.
+    is_lost = is_median_safe & ((distances < -_SETTLED) | (misses > 0.5))
+    directions = np.where((is_lost & starts.any(1))[:, None], unit(starts), directions)
+    distances = np.where(is_lost, np.maximum(distances, 1.25 * REACH), distances)
     # At a cliff, or where the model fails, slopes mislead. The start is then the best known.
     radii = np.linalg.norm(starts, axis=1)
-    keeps_start = is_on_boundary & ~(has_settled & (distances < radii + 0.05))
+    keeps_start = is_on_boundary & ~((misses < _SETTLED) & (distances < radii + 0.05))
     directions = np.where(keeps_start[:, None], unit(starts), directions)
     distances = np.where(keeps_start, radii, distances)
     kept = distinct(directions, np.argsort(distances), _SAME_MODE, len(seeds))
@@ -100,24 +108,18 @@ def slopes_at(margin: Margin, points: np.ndarray) -> tuple[np.ndarray, np.ndarra
     return values[:, 0], (values[:, 1:] - values[:, :1]) / _SLOPE_STEP
 
 
-def _drawn_back(margin: Margin, seeds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The seeds, with each that fails moved towards a safe median until it only just does."""
-    fails = ~(margin(np.vstack([np.zeros(seeds.shape[1]), seeds])) <= 0)
-    is_moved = fails[1:] & ~fails[0]
-    if not is_moved.any():
-        return seeds, is_moved
-    safe, failing = np.zeros(is_moved.sum()), np.ones(is_moved.sum())
+def _drawn_back(margin: Margin, points: np.ndarray) -> np.ndarray:
+    """`points` that fail, moved towards a safe median until they only just do."""
+    safe, failing = np.zeros(len(points)), np.ones(len(points))
     for _ in range(_BISECTIONS):
         middle = (safe + failing) / 2
-        is_safe = margin(middle[:, None] * seeds[is_moved]) <= 0
+        is_safe = margin(middle[:, None] * points) <= 0
         safe, failing = np.where(is_safe, middle, safe), np.where(is_safe, failing, middle)
-    moved = seeds.copy()
-    moved[is_moved] *= failing[:, None]
-    return moved, is_moved
+    return failing[:, None] * points
 
 
 def _searched(margin: Margin, starts: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """From each start, a direction, a distance and whether they settled (Hasofer and Lind).
+    """From each start, a direction, a distance and the step still to go (Hasofer and Lind).
 
     Each step linearises the margin g at the point u, and heads for the nearest zero of that plane:
 
@@ -125,7 +127,7 @@ def _searched(margin: Margin, starts: np.ndarray) -> tuple[np.ndarray, np.ndarra
     """
     points, count = starts.copy(), len(starts)
     directions = np.where(starts.any(1)[:, None], unit(starts), np.eye(starts.shape[1])[0])
-    distances, has_settled = np.full(count, 10 * REACH), np.zeros(count, bool)
+    distances, misses = np.full(count, 10 * REACH), np.full(count, np.inf)
     active = np.arange(count)
     for _ in range(_MOST_STEPS):
         values, slopes = slopes_at(margin, points[active])
@@ -139,7 +141,7 @@ def _searched(margin: Margin, starts: np.ndarray) -> tuple[np.ndarray, np.ndarra
         lengths = np.linalg.norm(steps, axis=1)
         # A curved margin makes whole steps oscillate, so only part of each is taken.
         points[active] += steps * np.minimum(0.7, _LONGEST_STEP / (lengths + 1e-12))[:, None]
-        has_settled[active] = lengths < 0.02
-        if not len(active := active[~has_settled[active]]):
+        misses[active] = lengths
+        if not len(active := active[lengths >= _SETTLED]):
             break
-    return directions, distances.clip(-10 * REACH, 10 * REACH), has_settled
+    return directions, distances.clip(-10 * REACH, 10 * REACH), misses

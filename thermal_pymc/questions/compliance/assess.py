@@ -2,7 +2,7 @@
 
 import numpy as np
 import pandas as pd
-from scipy.special import log_ndtr, softmax
+from scipy.special import log_ndtr, ndtr, softmax
 
 from thermal_pymc.errors import InputError
 from thermal_pymc.inference.results.provenance import Seed
@@ -114,6 +114,7 @@ def _assessed(
         flags += [f"Compliance is undecided, since {objection}." for objection in objections]
     else:
         notes += [f"Note that {objection}." for objection in objections]
+    notes += _if_the_error_is_larger(found) if verdict == "meets" else []
     confidence, confidence_mcse = found.confidence if is_asked else (None, None)
     return Compliance(
         verdict=verdict,
@@ -166,6 +167,29 @@ def _why_undecided(found: Sampled) -> list[str]:
             "leaves a small chance of a much worse design."
         ]
     return ["The answer is within its own numerical error of the requirement."]
+
+
+def _if_the_error_is_larger(found: Sampled) -> list[str]:
+    """What the far tail of an assumed prior on the error's size would do, which is left out.
+
+    If the error has the share a of a mode at the score β, and is s times its RMS, that mode has
+
+        P = Φ(−β / √(1 − a² + a² s²))
+    """
+    states, (directions, distances) = found.states, found.survey.modes
+    if np.ptp(states.specimens.error_sizes):
+        return []
+    sizes = states.drawn_sizes(states.learnt, states.count)[:, None]
+    shares = (directions[:, states.is_error] ** 2).sum(1)
+    stretches = np.sqrt(np.maximum(1 - shares + shares * sizes**2, 1e-12))
+    chance = ndtr(-distances / stretches).mean(0).max()
+    if not np.ptp(sizes) or chance < (states.requirement.probability or 1):
+        return []
+    return [
+        "This takes the model's error as normal, at the RMS size that was learnt. With the whole "
+        f"of the prior that was assumed for that size, the chance would be about {chance:.1g}; "
+        "state `discrepancy` under [errors] to have your own prior carried in full."
+    ]
 
 
 def _restated(states: States) -> list[str]:

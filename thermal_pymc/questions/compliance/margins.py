@@ -27,8 +27,8 @@ class Margins:
 
     Attributes
     ----------
-    surrogate_sd
-        A surrogate's own error in each of `limit_states`.
+    has_surrogate_error
+        Whether a surrogate's own error counts. It is costly, so a whole grid goes without.
     polynomial
         If there is one, it stands for the model.
     """
@@ -36,7 +36,7 @@ class Margins:
     states: States
     grid: Grid
     limit_states: LimitStates
-    surrogate_sd: np.ndarray | float = 0.0
+    has_surrogate_error: bool = False
     polynomial: Polynomial | None = None
     failing: Failing | None = None
 
@@ -53,9 +53,17 @@ class Margins:
     def error_sd(self, specimens: Specimens) -> np.ndarray:
         """Shape (specimens, limit states)."""
         discrepancy = specimens.error_sizes[:, None] * self.discrepancy_sd
-        return (
-            np.hypot(discrepancy, self.surrogate_sd) if np.any(self.surrogate_sd) else discrepancy
-        )
+        if not self.has_surrogate_error:
+            return discrepancy
+        return np.hypot(discrepancy, self.surrogate_sd(specimens))
+
+    def surrogate_sd(self, specimens: Specimens) -> np.ndarray:
+        """A surrogate's part of that, which grows away from its runs. Other models have none."""
+        spots, times, _ = self.limit_states
+        count = len(specimens.error_scores)
+        inputs = {name: np.resize(value, count) for name, value in specimens.inputs.items()}
+        error = self.grid.model.error(inputs, self.grid.places(inputs, spots)[0], times)
+        return np.sqrt(error.variance()) if error else np.zeros((count, len(times)))
 
     def each(self, specimens: Specimens) -> np.ndarray:
         """With the model's error, shape (specimens, limit states)."""
@@ -102,11 +110,3 @@ class Margins:
 
     def _batches(self, count: int) -> int:
         return min(count * len(self.limit_states.side) // _VALUES_AT_ONCE + 1, count)
-
-
-def surrogate_sd(grid: Grid, limit_states: LimitStates, specimens: Specimens) -> np.ndarray:
-    """A surrogate's own error, shape (specimens, limit states). Any other model has none."""
-    shape = len(specimens.error_scores), len(limit_states.side)
-    inputs = {name: np.resize(value, shape[0]) for name, value in specimens.inputs.items()}
-    error = grid.model.error(inputs, grid.places(inputs, limit_states.spot)[0], limit_states.time)
-    return np.sqrt(error.variance()) if error else np.zeros(shape)

@@ -9,7 +9,7 @@ from scipy.special import log_ndtr, ndtri, softmax
 
 from thermal_pymc.inference.lines.modes import sobol_normals
 from thermal_pymc.questions.compliance.grid import Grid, LimitStates
-from thermal_pymc.questions.compliance.margins import Margins, surrogate_sd
+from thermal_pymc.questions.compliance.margins import Margins
 from thermal_pymc.questions.compliance.result import Peak
 from thermal_pymc.questions.compliance.survey import Survey
 
@@ -73,7 +73,7 @@ def band_of(survey: Survey) -> pd.DataFrame:
     specimens = states.at(sobol_normals(_BAND_SPECIMENS, states.size, rng))
     margins = Margins(states, grid, grid.states)
     excesses = np.ma.masked_invalid(margins.excesses(specimens))
-    variances = np.mean(surrogate_sd(grid, grid.states, specimens) ** 2, 0)
+    variances = np.mean(margins.surrogate_sd(specimens) ** 2, 0)
     variances = variances + Margins(states, survey.grid, grid.states).discrepancy_sd ** 2
     means, sd = excesses.mean(0).filled(np.nan), np.sqrt(excesses.var(0).filled(np.nan) + variances)
     half_width = ndtri(0.95) * sd

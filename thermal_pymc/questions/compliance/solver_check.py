@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from thermal_pymc.models.builtin.conduction import RICHARDSON, Conduction
-from thermal_pymc.models.interface import Case, ForwardModel
+from thermal_pymc.models.interface import Case
 from thermal_pymc.models.simulators.called import Called
 from thermal_pymc.questions.compliance.grid import Grid
 from thermal_pymc.questions.compliance.margins import Margins
@@ -91,11 +91,13 @@ def _mesh_errors(survey: Survey, solver: Conduction) -> np.ndarray:
     """Richardson's estimates for the mesh and for the steps, shape (2, deciding points).
 
     They are taken apart, to be added, since on a coarse mesh the two can cancel by chance.
+    Whatever more the model's reference shows, such as a feature that both step over, is shared.
     """
-    models: list[ForwardModel] = [solver, solver.on_finer_mesh(), solver.with_finer_steps()]
+    models = solver, solver.on_finer_mesh(), solver.with_finer_steps(), solver.reference
     own, *finer = (_worst(survey, survey.grid.on(model)) for model in models)
     # Failed solves are judged where the probabilities are found.
-    return RICHARDSON * np.nan_to_num(abs(np.array(finer) - own))
+    *apart, whole = RICHARDSON * np.nan_to_num(abs(np.array(finer) - own))
+    return np.array(apart) + np.maximum(whole - sum(apart), 0) / 2
 
 
 def _fine_enough(survey: Survey, solver: Conduction, errors: np.ndarray) -> Conduction:

@@ -15,6 +15,7 @@ from thermal_pymc.study.prepared import PreparedStudy
 
 # No input can have this name.
 _SIZE = "the size of the model's error"
+_SIZE_TERMS = {"error_discrepancy", "error_ripple", "error_offset"}
 
 
 class Specimens(NamedTuple):
@@ -106,6 +107,11 @@ class States:
         return np.arange(self.size) < self._ends[0]
 
     @property
+    def is_error(self) -> np.ndarray:
+        """Which of a point's scores is that of the model's error."""
+        return ~(self.is_learnt | self.is_input)
+
+    @property
     def is_input(self) -> np.ndarray:
         """Which of a point's scores are those of a prior, whether it varies or is unlearnt."""
         return self.is_varying | (~self.is_learnt & (np.arange(self.size) < self._ends[1]))
@@ -177,6 +183,19 @@ class States:
         return {name: inputs[name] for name in self.conditions.inputs}
 
     def _sizes_in(self, draws: Mapping[str, np.ndarray], count: int) -> np.ndarray:
+        """The sizes that are used. Where their prior was assumed, all are the RMS.
+
+        The assumed prior is vague on purpose, and readings hardly touch its far tail. Left in, that
+        tail alone would deny one chance in a million to a design that is ten sd clear.
+        """
+        sizes = self.drawn_sizes(draws, count)
+        if not self.calibration:
+            return sizes
+        errors = self.calibration.campaign.errors
+        is_stated = bool((errors.priors.keys() - errors.assumed) & _SIZE_TERMS)
+        return sizes if is_stated else np.full(count, float(sizes.any()))
+
+    def drawn_sizes(self, draws: Mapping[str, np.ndarray], count: int) -> np.ndarray:
         """The discrepancy's sd in each draw over its RMS, which is the same at every rise."""
         if not self.calibration:
             return np.zeros(count)

@@ -18,7 +18,7 @@ from thermal_pymc.models.surrogates.emulated import Emulated
 from thermal_pymc.questions.compliance.grid import Grid
 from thermal_pymc.questions.compliance.margins import Failing
 from thermal_pymc.questions.compliance.sampling import Sampled, sampled
-from thermal_pymc.questions.compliance.states import States
+from thermal_pymc.questions.compliance.states import Specimens, States
 from thermal_pymc.questions.compliance.survey import rarest_score, surveyed
 from thermal_pymc.study.training import Training
 
@@ -133,10 +133,9 @@ def _excesses(found: Sampled, model: ForwardModel, inputs: pd.DataFrame) -> np.n
 
 
 def _claimed(found: Sampled) -> float:
-    """The surrogate's own sd, in the limit state of the likeliest failure."""
-    margins = found.survey.margins
-    [each] = margins.each(found.states.at(_deciding(found)[:1]))
-    return float(np.resize(margins.surrogate_sd, len(each))[each.argmax()])
+    """The surrogate's own sd, at the likeliest failure."""
+    margins, specimen = found.survey.margins, found.states.at(_deciding(found)[:1])
+    return float(margins.surrogate_sd(specimen)[0, margins.each(specimen).argmax()])
 
 
 def _matters(found: Sampled, errors: np.ndarray, excesses: np.ndarray) -> np.ndarray:
@@ -153,7 +152,9 @@ def _matters(found: Sampled, errors: np.ndarray, excesses: np.ndarray) -> np.nda
 
 def _errors_shown(found: Sampled, training: Training, trials: pd.DataFrame) -> list[str]:
     """What the simulator's runs at `trials` say against the surrogate."""
-    excesses, claimed = _excesses(found, found.survey.grid.model, trials), _claimed(found)
+    excesses, margins = _excesses(found, found.survey.grid.model, trials), found.survey.margins
+    blank = np.zeros(len(trials))
+    claimed = margins.surrogate_sd(Specimens(dict(trials), blank, blank)).max(1)
     errors = _excesses(found, training.recorded(), trials) - excesses
     is_run = np.isfinite(errors)
     # A failed run can only add to the failures.
@@ -162,9 +163,10 @@ def _errors_shown(found: Sampled, training: Training, trials: pd.DataFrame) -> l
     is_uncarried = is_run & (abs(errors) > 2 * claimed) & _matters(found, errors, excesses)
     if not is_uncarried.any():
         return []
+    worst = np.where(is_uncarried, abs(errors), 0).argmax()
     return [
-        f"at the likeliest failures the surrogate errs by {abs(errors[is_uncarried]).max():.2g}, "
-        f"where it claims {claimed:.2g}"
+        f"at the likeliest failures the surrogate errs by {abs(errors[worst]):.2g}, where it "
+        f"claims {claimed[worst]:.2g}"
     ]
 
 
@@ -175,10 +177,14 @@ def _own_error_matters(found: Sampled) -> bool:
 
 
 def _design(found: Sampled, count: int, rng: np.random.Generator) -> pd.DataFrame:
-    """Two thirds lie about the deciding specimens, and the rest between them and ordinary ones."""
-    shares = np.r_[np.linspace(0, 1, count // 3, endpoint=False), np.ones(count - count // 3)]
-    scatter = (1 - 0.5 * shares)[:, None] * rng.standard_normal((count, found.states.size))
-    points = shares[:, None] * np.resize(_deciding(found), scatter.shape) + scatter
+    """Half lie about the deciding specimens, and the rest across the ordinary ones between them.
+
+    Runs in one tail can make a surrogate less sure of the other, so both sides get some.
+    """
+    deciding = found.survey.deciding_within(rarest_score(found.states)).points
+    shares = np.r_[np.linspace(-1, 1, count // 2, endpoint=False), np.ones(count - count // 2)]
+    scatter = 0.4 * rng.standard_normal((count, found.states.size))
+    points = shares[:, None] * np.resize(deciding, scatter.shape) + scatter
     return found.states.at(points).table.drop_duplicates(ignore_index=True)
 
 

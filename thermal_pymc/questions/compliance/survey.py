@@ -26,8 +26,9 @@ from thermal_pymc.inference.lines.modes import (
 )
 from thermal_pymc.inference.lines.tail import Tail, tail_of
 from thermal_pymc.models.builtin.conduction import Conduction
-from thermal_pymc.questions.compliance.grid import Grid, LimitStates, that_can_lead
-from thermal_pymc.questions.compliance.margins import Failing, Margins, surrogate_sd
+from thermal_pymc.models.surrogates.emulated import Emulated
+from thermal_pymc.questions.compliance.grid import Grid, that_can_lead
+from thermal_pymc.questions.compliance.margins import Failing, Margins
 from thermal_pymc.questions.compliance.polynomial import Polynomial
 from thermal_pymc.questions.compliance.result import SURE
 from thermal_pymc.questions.compliance.states import States
@@ -117,14 +118,10 @@ def surveyed(states: States, grid: Grid, failing: Failing | None = None) -> Surv
     rng = np.random.default_rng([states.seed, 6])
     solves = _Solves(states, grid, failing, rng)
     may_fit = isinstance(grid.model, Conduction) and bool(states.conditions.priors)
-    seeds, deciding = solves.seeds, np.zeros((0, states.size))
+    seeds = solves.seeds
     for attempt in range(_MOST_ROUNDS):
-        margins = solves.margins(deciding, may_fit and attempt < _POLYNOMIAL_ROUNDS)
-        survey = _with_modes(margins, seeds, rng)
-        misfit, deciding = solves.misfit_of(survey), survey.deciding_within(rarest_score(states))[0]
-        # A surrogate's own error is known only once the points that decide are.
-        wanted = solves.surrogate_sd(margins.limit_states, deciding)
-        if misfit <= 1 and not np.any(wanted > 1.1 * margins.surrogate_sd):
+        survey = _with_modes(solves.margins(may_fit and attempt < _POLYNOMIAL_ROUNDS), seeds, rng)
+        if (misfit := solves.misfit_of(survey)) <= 1:
             break
         may_fit &= bool(np.isfinite(misfit))
         seeds = np.vstack([solves.seeds, survey.modes.points])
@@ -181,8 +178,8 @@ class _Solves:
     ) -> None:
         self.states, self.grid, self.failing, self.rng = states, grid, failing, rng
         whole, axes = Margins(states, grid, grid.states, failing=failing), np.eye(states.size)
-        self.bulk = sobol_normals(_BULK, states.size, rng)
-        points = np.vstack([np.zeros(states.size), axes, -axes, self.bulk, self._scattered()])
+        bulk = sobol_normals(_BULK, states.size, rng)
+        points = np.vstack([np.zeros(states.size), axes, -axes, bulk, self._scattered()])
         excesses = whole.excesses(specimens := states.at(points))
         if not np.isfinite(grid.excesses(states.typical, grid.states)).all():
             raise InputError("compliance: the model fails in these conditions; check them")
@@ -190,22 +187,22 @@ class _Solves:
         linear = _linear_failures(each[: 1 + 2 * states.size])
         worst = each.max(1)
         self.seeds = np.vstack([linear, promising(points, worst, worst[0], _MOST_SEEDS)])
-        self.spread = float(np.nanstd(worst[: 1 + 2 * states.size + _BULK]))
+        spread = float(np.nanstd(worst[: 1 + 2 * states.size + _BULK]))
 
-        about = np.vstack([linear, np.resize(linear[:3], (32, states.size)) + self.bulk[:32]])
+        about = np.vstack([linear, np.resize(linear[:3], (32, states.size)) + bulk[:32]])
         more = whole.excesses(specimens := states.at(about))
         self.points, excesses = np.vstack([points, about]), np.vstack([excesses, more])
         each = np.vstack([each, whole.with_errors(more, specimens)])
         departures = np.nan_to_num(abs(each.max(1) - worst[0]), nan=np.inf)
         # Specimens that are far wilder than any failure need not be followed closely.
-        reach = 3 * self.spread + min(abs(worst[0]), 10 * self.spread) + 1e-100
+        reach = 3 * spread + min(abs(worst[0]), 10 * spread) + 1e-100
         self.weights = 1 / (1 + np.minimum(departures / reach, 1e3) ** 4)
-        allowed = 0.003 * self.spread + 0.001 * np.minimum(departures, 1e50)
+        allowed = 0.003 * spread + 0.001 * np.minimum(departures, 1e50)
         # The last time is kept too, since a model that fails on the way is NaN there.
         leading = np.union1d(that_can_lead(each, grid.states.side, allowed), each.shape[1] - 1)
         self.kept, self.excesses = grid.states.select(leading), excesses[:, leading]
 
-    def margins(self, deciding: np.ndarray, may_fit: bool) -> Margins:
+    def margins(self, may_fit: bool) -> Margins:
         polynomial, is_solved = None, np.isfinite(self.excesses).all(1)
         # A polynomial would glide over failed solves, so none may be likely enough to matter.
         radii = np.linalg.norm(self.points[~is_solved], axis=1)
@@ -214,13 +211,8 @@ class _Solves:
             if inputs.nunique().max() > 1:
                 fitted = self.excesses[is_solved], self.weights[is_solved], self.grid.model.inputs
                 polynomial = Polynomial(inputs, *fitted)
-        sd = self.surrogate_sd(self.kept, deciding)
-        return Margins(self.states, self.grid, self.kept, sd, polynomial, self.failing)
-
-    def surrogate_sd(self, limit_states: LimitStates, deciding: np.ndarray) -> np.ndarray:
-        """Its RMS over ordinary specimens, or its largest at `deciding` points if that is more."""
-        sd = surrogate_sd(self.grid, limit_states, self.states.at(np.vstack([self.bulk, deciding])))
-        return np.maximum(np.sqrt(np.mean(sd[:_BULK] ** 2, 0)), sd[_BULK:].max(0, initial=0))
+        is_surrogate = isinstance(self.grid.model, Emulated)
+        return Margins(self.states, self.grid, self.kept, is_surrogate, polynomial, self.failing)
 
     def misfit_of(self, survey: Survey) -> float:
         """Solves the survey's failures on a finer grid, and learns from them if it erred."""
@@ -232,7 +224,10 @@ class _Solves:
         specimens, finer = self.states.at(points), self.grid.finer()
         whole = Margins(self.states, finer, finer.states, failing=self.failing)
         # Both of these leave out a surrogate's error, which the grid does not change.
-        each, claimed = whole.each(specimens), replace(quick, surrogate_sd=0.0).each(specimens)
+        each, claimed = (
+            whole.each(specimens),
+            replace(quick, has_surrogate_error=False).each(specimens),
+        )
         errors = each.max(1) - claimed.max(1)
         nearest = np.linalg.norm(points[:, None] - deciding.points, axis=2).argmin(1)
         radii_as_deciding = deciding.points[nearest]
