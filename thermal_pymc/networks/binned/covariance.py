@@ -241,7 +241,8 @@ class Binned(Covariance):
                 variance[draw] -= np.einsum("ij,ij->i", gain, cross)
         variance = np.maximum(variance, 0) + surrogate_variance(simulation, name)
         noise = self.noise_sd(experiment, name, draws, times, true)
-        if trace and trace.bins < len(trace.times):
+        # A likelihood with no model error must not gain one here, or its bands would hide a misfit.
+        if trace and trace.bins < len(trace.times) and self.errors.has("ripple"):
             prediction, expected = np.nanmean(shown + mean, 0), np.nanmean(variance, 0)
             stated = np.atleast_2d(noise**2).mean(0)
             variance = variance + _missed_within_bins(trace, times, prediction, expected, stated)
