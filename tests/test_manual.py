@@ -47,6 +47,9 @@ def write_examples_files(folder):
 @pytest.mark.parametrize("page", PAGES, ids=lambda path: path.stem)
 def test_studies_in_the_docs_load_and_links_lead_somewhere(page, tmp_path):
     base = write_examples_files(tmp_path).partition("[validate]")[0]
+    # An example that adds an experiment must not find its own readings in the study already.
+    (pd.read_csv(tmp_path / "readings.csv") * [1, 1.01]).to_csv(tmp_path / "a.csv", index=False)
+    base = base.replace("readings.csv", "a.csv")
     for text in (text for language, text in blocks(page) if language == "toml"):
         (tmp_path / "shown.toml").write_text(base * text.startswith("# Add") + text, "utf-8")
         assert tp.load_study(tmp_path / "shown.toml").questions

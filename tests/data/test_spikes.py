@@ -67,6 +67,12 @@ def test_honest_traces_lose_nothing(count, stated):
         assert faults(times, noisy(rise, seed, 0.1).round(), stated, drive) == ([], [])
 
 
+def test_the_bend_where_heat_arrives_is_no_spike():
+    times = np.arange(0, 900, 10.0)
+    rise = 150 * np.exp(-times / 900) * -np.expm1(-np.maximum(times - 7, 0) / 45)
+    assert faults(times, noisy(rise), drive=HIDDEN) == ([], [])
+
+
 def test_a_long_noisy_trace_loses_nothing():
     times = np.arange(300_000.0)
     assert faults(times, noisy(face(times) / 20)) == ([], [])

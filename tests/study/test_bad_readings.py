@@ -5,6 +5,7 @@ import tomllib
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.signal import lfilter
 
 import thermal_pymc as tp
 from tests.studies import normal
@@ -57,6 +58,13 @@ def test_a_code_is_missing_and_its_lines_are_named(tmp_path, code):
     assert "run.csv, lines 2, 12 to 14" in note
 
 
+def test_a_code_in_the_first_row_does_not_make_it_the_header(tmp_path):
+    (tmp_path / "a.csv").write_text("tc,time,T\nface,0,OVLD\nface,10,48\nface,20,57.6\n")
+    assert list(tp.read_table(tmp_path / "a.csv")) == ["tc", "time", "T"]
+    (tmp_path / "b.csv").write_text("time,101,102,Error\n0,25,25,0\n10,48,31,0\n")
+    assert list(tp.read_table(tmp_path / "b.csv")) == ["time", "101", "102", "Error"]
+
+
 def test_a_users_codes_are_matched_before_units_are_converted():
     table = readings().rename(columns={"face": "face (K)"})
     table["face (K)"] = (table["face (K)"] + 273.15).astype(object)
@@ -88,7 +96,7 @@ def test_a_spike_is_kept_apart_and_named(model):
     table = readings()
     table.loc[50, "face"] = 1372
     made = study(entry(table), model=model)
-    assert made.experiments[0].left_out.to_numpy().tolist() == [["face", 200, 1372, 50, "spike"]]
+    assert made.left_out.to_numpy().tolist() == [["experiment 1", "face", 200, 1372, 50, "spike"]]
     assert made.experiments[0].readings.max() < 200
     [note] = made.cautions
     assert "row 50: 1372 degC from 'face'" in note
@@ -197,6 +205,15 @@ def test_a_start_within_the_stated_errors_passes():
     assert not study(entry(table), inputs={"initial": normal(25, 3)}).cautions
     with pytest.raises(tp.InputError, match="starts at"):
         study(entry(table), inputs={"initial": {"dist": "Uniform", "lower": 24, "upper": 26}})
+
+
+def test_noise_that_drifts_is_no_false_start():
+    times, keys = np.arange(600.0), {"sensors": {"face": {"depth": 0}}, "error": None}
+    for seed in range(10):
+        shocks = np.random.default_rng(seed).normal(0, 2 * (1 - 0.95**2) ** 0.5, len(times))
+        shocks[0] = 4  # two standard deviations of the drift
+        face = 25 + 7.3 * np.sqrt(times) + lfilter([1], [1, -0.95], shocks)
+        assert not study(entry(pd.DataFrame({"time": times, "face": face}), **keys)).cautions
 
 
 def test_a_small_gap_is_only_noted():

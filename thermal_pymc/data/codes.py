@@ -25,7 +25,8 @@ _FEWEST_OTHERS = 5
 
 
 def is_code_word(cell: str) -> bool:
-    return _WORD.fullmatch(cell.strip()) is not None
+    """Whether a cell is a code, and is unlikely to be the name of a column."""
+    return _WORD.fullmatch(cell) is not None and cell.lower() not in ("err", "error", "fault")
 
 
 def find_codes(

@@ -32,15 +32,14 @@ class Drive:
     histories: tuple[tuple[np.ndarray, np.ndarray], ...] = ()
     is_complete: bool = False
 
-    def is_steady(self, first: float, last: float) -> bool:
-        """Whether every load is known to stay within 5 % of its size between those times."""
+    def changes(self, first: float, last: float) -> bool:
+        """Whether a stated load changes by over 5 % of its size between those times."""
         for times, values in self.histories:
             within = values[(times > first) & (times < last)]
-            if np.ptp([*within, *np.interp([first, last], times, values)]) > 0.05 * max(
-                abs(values)
-            ):
-                return False
-        return self.is_complete
+            ends = np.interp([first, last], times, values)
+            if np.ptp(np.r_[within, ends]) > 0.05 * abs(values).max():
+                return True
+        return False
 
     def explains(
         self,

@@ -130,7 +130,7 @@ def _bumps(trace: Trace, drive: Drive) -> Iterator[Excursion]:
         size = max(heights[first:after], key=abs)
         flanks = max(abs(left[-1] - left[0]), abs(right[-1] - right[0]), abs(right[0] - left[-1]))
         is_clear = abs(size) > max(3 * flanks, 2 * FAR * trace.noise[first], _least_size(trace))
-        if is_clear and drive.is_steady(times[max(first - _BUMP, 0)], times[after + 1]):
+        if is_clear and not drive.changes(times[max(first - _BUMP, 0)], times[after + 1]):
             yield Excursion(int(first), int(after - 1), float(size), "leaves its trend")
 
 
@@ -154,6 +154,6 @@ def _turn(trace: Trace, drive: Drive) -> Iterator[Excursion]:
         return
     rose_from, fell_by = times[left[-1]], times[peak + right[0]]
     is_sharp = 1.5 * (fell_by - times[peak]) < times[peak] - rose_from
-    if is_sharp and rose_from > 0 and drive.is_steady(rose_from, fell_by):
+    if is_sharp and rose_from > 0 and not drive.changes(rose_from, fell_by):
         size = -fall * np.sign(smooth[peak] - smooth[0])
         yield Excursion(peak + 1, len(trace) - 1, float(size), "turns back under a steady load")

@@ -20,7 +20,9 @@ _NEIGHBOURS = 6
 _FEWEST_NEIGHBOURS = 5
 # A spike is this many times what the parabola misses its neighbours by. A corner gives about four.
 _SHARP = 8.0
-_LEAST_TAIL = 0.02  # of a peak's height
+# A tail counts from this share of its peak's height. A sparse trace's bends can pass for a small
+# one, which is therefore ignored if the study states every load.
+_SMALL_TAIL, _LARGE_TAIL = 0.02, 0.2
 
 
 @dataclass(frozen=True)
@@ -156,14 +158,12 @@ class _Comparison:
     def is_spike(self, initial: float, drive: Drive) -> np.ndarray:
         is_first, is_last = self.before == 0, self.before == len(self.rest)
         is_spike = self._is_far() & self._is_off_both
-        is_spike &= ~self._is_corner() & ~self._has_tail(self.power)
+        least = _LARGE_TAIL if drive.is_complete and len(self.rest) < MANY else _SMALL_TAIL
+        is_spike &= ~self._is_corner() & ~self._has_tail(self.power, least)
         if not drive.is_complete:
             # Only a tail can show a pulse that the study does not, so it is looked for both ways.
-            is_spike &= ~self._has_tail(1.5 - self.power)
-        # Heat takes a while to arrive, and a sparse trace may show only one reading of that bend.
-        previous, following = self._rest_at(self.before - 1), self._rest_at(self.before)
-        is_between = (self.own.values - previous.values) * (following.values - self.own.values) >= 0
-        is_spike &= ~(is_between & (self.before <= 2))
+            is_spike &= ~self._has_tail(1.5 - self.power, least)
+        is_spike &= ~self._is_on_the_way()
         if is_first.any():
             is_spike &= ~is_first | self._is_false_start(initial, drive)
         if is_last.any():
@@ -202,7 +202,15 @@ class _Comparison:
         from_right = self._beyond_line(self.own, self.before, self.before + 1, self.power)
         return np.fmin(from_left, from_right) < 0.4 * abs(self.height)
 
-    def _has_tail(self, power: np.ndarray) -> np.ndarray:
+    def _is_on_the_way(self) -> np.ndarray:
+        """Whether it lies between its neighbours, where a slight bend could have put it."""
+        previous, following = (self._rest_at(self.before + side).values for side in (-1, 0))
+        is_between = (self.own.values - previous) * (following - self.own.values) >= 0
+        # Heat takes a while to arrive, and a sparse trace may show only one reading of that bend.
+        is_slight = (self.before <= 2) | (abs(self.height) < abs(following - previous) / 4)
+        return is_between & is_slight
+
+    def _has_tail(self, power: np.ndarray, least: float) -> np.ndarray:
         """Whether the next reading is still off the trace, as it is after real heat."""
         after, previous = self._rest_at(self.before), self._rest_at(self.before - 1)
         tail = self._beyond_line(after, self.before - 1, self.before - 2, power)
@@ -212,7 +220,7 @@ class _Comparison:
         # Near the start there is no line to leave, so the decay must show in what follows.
         decay = self._beyond_line(after, self.before + 1, self.before + 2, power)
         tail = np.where(self.before >= 3, tail - 2 * bend, decay) * (self.before < len(self.rest))
-        return tail > np.maximum(12 * self.noise, _LEAST_TAIL * abs(self.height))
+        return tail > np.maximum(12 * self.noise, least * abs(self.height))
 
     def _is_false_start(self, initial: float, drive: Drive) -> np.ndarray:
         """A first reading may be all that shows of a quick change, so it takes more to reject."""

@@ -146,7 +146,7 @@ def check_distinct_tests(tests: Sequence[tuple[str, MaterialTests]]) -> None:
         if first.layer != second.layer:
             continue
         own, theirs = (
-            set(zip(each.temperatures.round(_DECIMALS), np.float32(each.values), strict=True))
+            set(zip(each.temperatures.round(_DECIMALS), each.values.astype("f4"), strict=True))
             for each in (first, second)
         )
         shared = len(own & theirs)

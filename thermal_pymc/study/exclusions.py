@@ -20,7 +20,7 @@ def excluded(rows: pd.DataFrame, section: ExperimentSection, clock: TableClock) 
             if last < first:
                 raise InputError("it ends before it starts; write [start, end]")
             # The ends may have been converted from another unit, or read off a clock.
-            slack = 1e-9 * np.abs(times).max(initial=0)
+            slack = 1e-9 * np.nanmax(abs(times), initial=0)
             is_within = (times >= first - slack) & (times <= last + slack)
             # One range serves all the specimens of a table, and some may have ended before it.
             if not is_within.any() and section.specimen is None:

@@ -41,9 +41,19 @@ class _Start(NamedTuple):
     low: float
     high: float
     # The readings that show it: the one to name, and how much they magnify the noise.
-    index: int
+    shown_by: int
     spread: float = 1.0
     is_sure: bool = True
+
+
+def _lasting_scatter(trace: Trace, quick: float) -> float:
+    """Noise that drifts shows in full only between readings that are some way apart.
+
+    So does a cycled load, and so no more than a few times the `quick` scatter is put down to noise.
+    """
+    strides = [stride for stride in (3, 9, 27, 81) if len(trace) >= 12 * stride]
+    slow = max((trace[::stride][: 5 * MANY].scatter for stride in strides), default=0.0)
+    return float(np.clip(slow, quick, 5 * quick))
 
 
 @dataclass(frozen=True)
@@ -66,7 +76,7 @@ class StartCheck:
         for sensor, own, trace in traces:
             if (start := self._start(sensor, trace, initial)) is None:
                 continue
-            reading = trace.values[start.index]
+            reading = trace.values[start.shown_by]
             gap = max(start.low - most, least - start.high) - sensor.error.half_width(reading)
             if gap <= _NEGLIGIBLE * degree or gap <= self._noise_reach(trace, start):
                 continue
@@ -74,7 +84,7 @@ class StartCheck:
             about = "" if nearest in trace.values else "about "
             value = f"{nearest:.4g}" if about else f"{nearest:g}"
             words = (
-                f"{self.table.place(rows.index[own[start.index]])}: {sensor.name!r} starts at "
+                f"{self.table.place(rows.index[own[start.shown_by]])}: {sensor.name!r} starts at "
                 f"{about}{value} but `initial` is {initial:g} {self.unit}"
             )
             if gap > matters and start.is_sure:
@@ -101,18 +111,16 @@ class StartCheck:
 
     def _noise_reach(self, trace: Trace, start: _Start) -> float:
         """How far noise could move the start: as stated, or as the first readings scatter."""
-        first = trace[max(start.index - MANY, 0) : start.index + MANY]
-        stated, most = (
-            trace.stated[start.index],
-            _UNKNOWN_NOISE * SCALES[self.unit].degrees_per_kelvin,
-        )
-        if len(first) >= MANY:
-            noise = max(stated, 1.2 * first.scatter)
-        elif trace.stated.any():
-            noise = stated
+        first = trace[max(start.shown_by - MANY, 0) : start.shown_by + MANY]
+        stated = float(trace.stated[start.shown_by])
+        most = _UNKNOWN_NOISE * SCALES[self.unit].degrees_per_kelvin
+        if trace.stated.any():
+            noise = max(stated, 1.2 * first.scatter * (len(first) >= MANY))
         elif len(first) >= 7:
-            # A few readings give their scatter poorly, and a sparse trace's bends add to it.
-            noise = min(first.scatter * (1 + 20 / len(first)), most / _FAR)
+            # A few readings give their scatter poorly.
+            noise = _lasting_scatter(trace, first.scatter) * (1 + 12 / len(first))
+            # A sparse trace's bends add to its scatter, and must not excuse any start at all.
+            noise = min(noise, max(most / _FAR, first.scatter * (len(first) >= MANY)))
         else:
             return most
         # Whole degrees may be rounding, but a few round numbers show no coarser step than that.
@@ -144,7 +152,8 @@ class StartCheck:
 
     def _traced_back(self, trace: Trace, elapsed: np.ndarray, initial: float) -> _Start | None:
         """From readings that were all taken after heating began."""
-        first, gap = trace.values[0], trace.values[0] - initial
+        first = float(trace.values[0])
+        gap = first - initial
         if isinstance(self.model, Slab) and gap * self._sign_of_flux() < 0:
             # Heating cannot cool a slab.
             return _Start(first, first, 0)
@@ -155,7 +164,7 @@ class StartCheck:
         roots = np.sqrt(elapsed[:count])
         weights = np.linalg.pinv(np.column_stack([np.ones(count), roots]))[1] * roots[0]
         margin = 1.5 if isinstance(self.model, Slab) else 2.0
-        moved = margin * weights @ trace.values[:count]
+        moved = float(margin * weights @ trace.values[:count])
         spread = float(np.hypot(1, margin * np.linalg.norm(weights)))
         # What the trace goes on to do, away from `initial` and back through it.
         onward = (trace.values - first) * np.sign(gap)
@@ -163,13 +172,17 @@ class StartCheck:
         is_in_kelvin = abs(abs(gap) - _ICE_POINT) < min(abs(moved) + 5, 30)
         if not (is_ahead or is_behind or is_in_kelvin or isinstance(self.model, Slab)):
             return None
-        # A thin coating, a brief load or a user's own model can jump at once, and go on slowly.
+        # A thin coating or a user's own model can jump at once, and go on slowly.
         is_plain = isinstance(self.model, Slab) or (
             isinstance(self.model, Wall) and len(self.model.layers) == 1
         )
-        is_sure = is_plain and self.drive.is_steady(0, trace.times[count - 1])
-        is_sure = is_sure or is_behind or is_in_kelvin
-        return _Start(*sorted([first, first - moved]), 0, spread, is_sure)
+        if is_behind or is_in_kelvin:
+            is_sure = True
+        elif self.drive.changes(0, float(trace.times[count - 1])):
+            return None
+        else:
+            is_sure = is_plain
+        return _Start(min(first, first - moved), max(first, first - moved), 0, spread, is_sure)
 
     def _sign_of_flux(self) -> float:
         """Zero if the flux could be of either sign."""

@@ -9,6 +9,8 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, Self
 
+import pandas as pd
+
 from thermal_pymc.data.text import read_text
 from thermal_pymc.data.units import is_plain_number, magnitude
 from thermal_pymc.errors import InputError, at_place, suggestion
@@ -26,7 +28,7 @@ from thermal_pymc.study.errors import (
     read_errors,
     with_named_noises,
 )
-from thermal_pymc.study.experiment import Experiment
+from thermal_pymc.study.experiment import LEFT_OUT, Experiment, no_rows
 from thermal_pymc.study.hold_out import with_hold_out
 from thermal_pymc.study.inputs import InputReader, Inputs, named_inputs
 from thermal_pymc.study.instruments import Instruments
@@ -146,6 +148,13 @@ class Study:
     def conditions(self) -> list[Experiment]:
         """The experiments, then the conditions of the requirement if there is one."""
         return [*self.experiments, *([self.requirement.conditions] if self.requirement else [])]
+
+    @property
+    def left_out(self) -> pd.DataFrame:
+        """Every experiment's `left_out`, with its name in a further column, `experiment`."""
+        tables = [e.left_out.assign(experiment=e.name) for e in self.experiments if len(e.left_out)]
+        columns = {"experiment": object} | LEFT_OUT
+        return pd.concat(tables, ignore_index=True)[list(columns)] if tables else no_rows(columns)
 
     @property
     def questions(self) -> list[str]:
