@@ -8,6 +8,7 @@ import pandas as pd
 from thermal_pymc.inference.nested.sampler import Nested
 from thermal_pymc.inference.population.weights import normalised
 from thermal_pymc.networks.campaign import verdict_campaign
+from thermal_pymc.questions.calibration.binning_check import with_points_of
 from thermal_pymc.questions.evidence import evidence_ratio, without_discrepancy
 from thermal_pymc.questions.inquiry import Inquiry
 from thermal_pymc.study.measurement import Size
@@ -40,7 +41,8 @@ def detection_of(inquiry: Inquiry) -> Detection:
     study, plain = inquiry.study, inquiry.once(without_discrepancy)
     size = study.joint
     assert size
-    campaign = verdict_campaign(plain.nested.campaign.prepared, size)
+    exact = plain.nested.campaign
+    campaign = with_points_of(exact, verdict_campaign(exact.prepared, size))
     nested = Nested(campaign, np.random.default_rng([inquiry.seed, 1]))
     overall, each, converged = [], [], plain.converged
     for factor in FACTORS:
