@@ -15,6 +15,7 @@ def first_plain_campaign(**labels):
     truth is consulted, so no seed is chosen for its result.
     """
     wanted = labels | {"model_error": "none", "limits": "upper", "joint": False}
+    wanted |= {"logging": "sparse"}  # which costs least
     for seed in count():
         campaign = draw_campaign(seed)
         over, under = campaign.questions
@@ -26,10 +27,11 @@ def first_plain_campaign(**labels):
 
 @pytest.mark.parametrize(("model", "scatter"), [("slab", "known"), ("wall", "none")])
 def test_a_design_far_over_does_not_meet_and_one_far_clear_does(model, scatter):
-    row = campaign_trial(first_plain_campaign(model=model, scatter=scatter))
+    row = campaign_trial(first_plain_campaign(model=model, scatter=scatter), repeat_all=True)
     over, clear = row["answers"]
     assert over["verdict"] in ("fails", "undecided")
     assert clear["verdict"] == "meets"
+    assert (over["exact_meets"], clear["exact_meets"]) == (False, True)
     assert clear["peak"] == pytest.approx(clear["own_peak"], abs=0.5 * clear["own_sd"])
 
 

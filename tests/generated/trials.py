@@ -55,8 +55,11 @@ def tail_trial(seed):
     }
 
 
-def campaign_trial(seed):
-    """One calibration, and a verdict for each of the campaign's limits."""
+def campaign_trial(seed, repeat_all=False):
+    """One calibration, and a verdict for each of the campaign's limits.
+
+    A false "meets", or with `repeat_all` any verdict, is worked again with the exact slab.
+    """
     campaign = draw_campaign(seed)
     studies = [tp.Study(**campaign.keys, compliance=each.keys) for each in campaign.questions]
     start = time.process_time()
@@ -77,7 +80,8 @@ def campaign_trial(seed):
         }
         for name in ("probability", "confidence", "peak", "peak_sd", "margin"):
             answer[name] = getattr(found, name)
-        if found.verdict == "meets" and question.probability > campaign.requirement:
+        is_false = found.verdict == "meets" and question.probability > campaign.requirement
+        if is_false or repeat_all:
             answer["exact_meets"] = exact.meets(question.limits, with_discrepancy=True)
             answer["exact_meets_bare"] = exact.meets(question.limits, with_discrepancy=False)
         answers.append(answer)
