@@ -53,9 +53,8 @@ class _Rig:
     factor: object
 
 
-def draw_campaign(seed):
-    """The same campaign for the same seed."""
-    rng = np.random.default_rng(seed)
+def draw_kind(rng):
+    """The choices that a campaign starts from. They are its seed's first draws."""
     labels = {
         "load": pick(rng, steady=4, pulsed=1, cycled=1, spiked=1),
         "logging": pick(rng, sparse=1, even=1, gaps=1, two_rates=1),
@@ -70,6 +69,13 @@ def draw_campaign(seed):
     # Specimens that scatter cost the solver most, so the closed form takes more of them.
     is_cheap = labels["load"] == "steady" and labels["design_load"] == "stronger"
     labels["scatter"] = pick(rng, none=1 if is_cheap else 4, known=2, unknown=2 if is_cheap else 1)
+    return labels
+
+
+def draw_campaign(seed):
+    """The same campaign for the same seed."""
+    rng = np.random.default_rng(seed)
+    labels = draw_kind(rng)
     is_correlated = labels["scatter"] != "none" and rng.random() < 0.3
     correlation = round(rng.uniform(-0.8, 0.8), 2) if is_correlated else 0.0
     rig = _draw_rig(rng, labels)

@@ -2,9 +2,10 @@
 
 from itertools import count
 
+import numpy as np
 import pytest
 
-from tests.generated.campaigns import draw_campaign
+from tests.generated.campaigns import draw_campaign, draw_kind
 from tests.generated.trials import adequacy_trial, campaign_trial, tail_trial
 
 
@@ -14,20 +15,19 @@ def first_plain_campaign(**labels):
     One design is ten times over its requirement, and the other clear by half of its rise. Only the
     truth is consulted, so no seed is chosen for its result.
     """
-    wanted = labels | {"model_error": "none", "limits": "upper", "joint": False}
-    wanted |= {"logging": "sparse"}  # which costs least
+    wanted = labels | {"model_error": "none", "design_load": "stronger", "logging": "sparse"}
     for seed in count():
-        campaign = draw_campaign(seed)
-        over, under = campaign.questions
-        is_far_over = over.probability >= 10 * campaign.requirement
-        is_far_clear = under.margin >= 0.5 * (under.limits.upper - under.margin)
-        if wanted.items() <= campaign.labels.items() and is_far_over and is_far_clear:
-            return seed
+        if wanted.items() <= draw_kind(np.random.default_rng(seed)).items():
+            campaign = draw_campaign(seed)
+            over, under = campaign.questions
+            is_far_over = over.probability >= 10 * campaign.requirement
+            if is_far_over and under.margin >= 0.5 * (under.limits.upper - under.margin):
+                return seed
 
 
-@pytest.mark.parametrize(("model", "scatter"), [("slab", "known"), ("wall", "none")])
-def test_a_design_far_over_does_not_meet_and_one_far_clear_does(model, scatter):
-    row = campaign_trial(first_plain_campaign(model=model, scatter=scatter), repeat_all=True)
+@pytest.mark.parametrize(("load", "scatter"), [("steady", "known"), ("spiked", "none")])
+def test_a_design_far_over_does_not_meet_and_one_far_clear_does(load, scatter):
+    row = campaign_trial(first_plain_campaign(load=load, scatter=scatter), repeat_all=True)
     over, clear = row["answers"]
     assert over["verdict"] in ("fails", "undecided")
     assert clear["verdict"] == "meets"
