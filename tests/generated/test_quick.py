@@ -13,9 +13,9 @@ def first_plain_campaign(**labels):
     """The first seed of that kind whose model is right, and whose limits leave no doubt.
 
     One design is ten times over its requirement, and the other clear by half of its rise. Only the
-    truth is consulted, so no seed is chosen for its result.
+    truth is consulted, so no seed is chosen for its result. Steady, sparse tests cost least.
     """
-    wanted = labels | {"model_error": "none", "design_load": "stronger", "logging": "sparse"}
+    wanted = labels | {"model_error": "none", "load": "steady", "logging": "sparse"}
     for seed in count():
         if wanted.items() <= draw_kind(np.random.default_rng(seed)).items():
             campaign = draw_campaign(seed)
@@ -25,9 +25,10 @@ def first_plain_campaign(**labels):
                 return seed
 
 
-@pytest.mark.parametrize(("load", "scatter"), [("steady", "known"), ("spiked", "none")])
-def test_a_design_far_over_does_not_meet_and_one_far_clear_does(load, scatter):
-    row = campaign_trial(first_plain_campaign(load=load, scatter=scatter), repeat_all=True)
+@pytest.mark.parametrize(("design_load", "scatter"), [("stronger", "known"), ("other", "none")])
+def test_a_design_far_over_does_not_meet_and_one_far_clear_does(design_load, scatter):
+    seed = first_plain_campaign(design_load=design_load, scatter=scatter)
+    row = campaign_trial(seed, repeat_all=True)
     over, clear = row["answers"]
     assert over["verdict"] in ("fails", "undecided")
     assert clear["verdict"] == "meets"
