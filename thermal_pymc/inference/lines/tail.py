@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import log_ndtr, logsumexp, ndtr, softmax
 
-from thermal_pymc.inference.lines.modes import Margin, Modes, sobol_normals
+from thermal_pymc.inference.lines.modes import Margin, Modes, sobol_normals, unit
 
 _REPLICATES = 16
 _NEGLIGIBLE = 1e-13
@@ -46,7 +46,11 @@ class _Mixture(NamedTuple):
         shape = count // _REPLICATES, self.centres.shape[1] + 1
         normals = np.vstack([sobol_normals(*shape, rng) for _ in range(_REPLICATES)])
         chosen = np.searchsorted(np.cumsum(self.shares)[:-1], ndtr(normals[:, 0]))
-        return self.centres[chosen] + self.spreads[chosen, None] * normals[:, 1:]
+        # A reflection turns the first axis towards each centre. Failure then turns on that one
+        # coordinate, where a Sobol' set is far more even than it is along a diagonal.
+        mirrors = unit(unit(self.centres) - np.eye(shape[1] - 1)[0])[chosen]
+        offsets = normals[:, 1:] - 2 * mirrors * (mirrors * normals[:, 1:]).sum(1, keepdims=True)
+        return self.centres[chosen] + self.spreads[chosen, None] * offsets
 
     def weights(self, points: np.ndarray) -> np.ndarray:
         """φ(u) / q(u) at each point."""
@@ -65,7 +69,7 @@ def tail_of(
     to say which side it lies on.
     """
     learnt = np.zeros((0, modes.directions.shape[1]))
-    precision = 0.5 / np.sqrt(count)  # the relative error that a flat boundary would about have
+    precision = 0.5 / np.sqrt(count)  # the relative error that is sought
     for factor in (0.25, 1, 4, 16):
         mixture = _mixture(modes, learnt)
         points = mixture.points(int(factor * count), rng)

@@ -146,11 +146,9 @@ def _checked(states: States) -> Sampled:
     prepared, conditions = states.prepared, states.conditions
     prepared.require_covered(conditions)
     # A surrogate knows only the depths that it was fitted at.
-    if conditions.load in prepared.surrogates and not states.requirement.is_anywhere:
-        found = surrogate_check.refined(states)
-        # No number of runs mends a surrogate of a solver whose own mesh is too coarse.
-        if not solver_check.misleads_surrogate(found.survey):
-            return found
+    is_served = conditions.load in prepared.surrogates and not states.requirement.is_anywhere
+    if is_served and (found := solver_check.with_original_checked(surrogate_check.refined(states))):
+        return found
     if isinstance(prepared.study.model, Conduction):
         return solver_check.refined(states)
     return solver_check.called_directly(states)
@@ -210,7 +208,8 @@ def _drivers(found: Sampled) -> pd.DataFrame:
         errors = (
             states.specimens.error_scores * found.survey.margins.error_sd(states.specimens)[:, 0]
         )
-        ranks = pd.DataFrame(states.values | {"the model's own error": errors}).rank()
+        knowledge = pd.DataFrame(states.values | {"the model's own error": errors})
+        ranks = knowledge.iloc[found.which].reset_index(drop=True).rank()
         shares = ranks.loc[:, ranks.std() > 0].corrwith(pd.Series(found.draws).rank()) ** 2
         rows += [(name, "knowledge", share) for name, share in (shares / shares.sum()).items()]
     table = pd.DataFrame(rows, columns=["name", "kind", "share"])

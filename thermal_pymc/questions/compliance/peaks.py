@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 from scipy.special import log_ndtr, ndtri, softmax
 
-from thermal_pymc.inference.lines.modes import sobol_normals
+from thermal_pymc.errors import InputError
+from thermal_pymc.inference.lines.modes import REACH, sobol_normals
 from thermal_pymc.questions.compliance.grid import Grid, LimitStates
 from thermal_pymc.questions.compliance.margins import Margins
 from thermal_pymc.questions.compliance.result import Peak
@@ -22,12 +23,13 @@ def peak_of(survey: Survey) -> Peak:
     """On the side of the likeliest failure, over specimens and states of knowledge together."""
     states, margins = survey.states, survey.margins
     kept, specimens = margins.limit_states, states.specimens
-    side = int(_leading(survey, survey.modes.points[:1]).side[0])
-    limit, columns = float(states.requirement.limit_on(side)), np.flatnonzero(kept.side == side)
-
     excesses = margins.excesses(specimens)
-    is_solved = np.isfinite(excesses).all(1)
-    with_errors = margins.with_errors(excesses, specimens)[is_solved][:, columns].max(1)
+    if not (is_solved := np.isfinite(excesses).all(1)).any():
+        raise InputError("compliance: the model fails for every specimen; check the conditions")
+    each = margins.with_errors(excesses, specimens)[is_solved]
+    worst_by_side = {side: each[:, kept.side == side].max(1) for side in states.requirement.sides}
+    side = _nearer_side(survey, worst_by_side)
+    limit, columns = float(states.requirement.limit_on(side)), np.flatnonzero(kept.side == side)
     leads = columns[excesses[is_solved][:, columns].argmax(1)]
     alone = excesses[is_solved, leads]
     # The error's variance is added exactly, since its draws would give a heavy tail's only roughly.
@@ -42,7 +44,7 @@ def peak_of(survey: Survey) -> Peak:
         _KEYS[side],
         limit + side * float(alone.mean()),
         float(np.sqrt(variance)),
-        _pair(limit + side * np.quantile(with_errors, [0.05, 0.95])),
+        _pair(limit + side * np.quantile(worst_by_side[side], [0.05, 0.95])),
         time,
         None if time is None else _pair(np.append(times, time)),
         place,
@@ -85,6 +87,13 @@ def band_of(survey: Survey) -> pd.DataFrame:
         tables.append(pd.DataFrame({"against": _KEYS[side], "time": grid.times} | columns))
     table = pd.concat(tables, ignore_index=True)
     return table.rename(columns={"time": states.prepared.study.axis})
+
+
+def _nearer_side(survey: Survey, margins: dict[int, np.ndarray]) -> int:
+    """That of the likeliest failure or, if none is in reach, of the margin of fewest sd."""
+    if 0 < survey.modes.distances[0] < REACH:
+        return int(_leading(survey, survey.modes.points[:1]).side[0])
+    return max(margins, key=lambda side: margins[side].mean() / (margins[side].std() + 1e-9))
 
 
 def _worst_by_time(grid: Grid, excesses: np.ndarray) -> np.ndarray:

@@ -23,7 +23,8 @@ class Polynomial:
     """Weighted least squares, of the degree that best predicts each solve from the others.
 
     `inputs` and `outputs` have a row for each solve. An input that must be positive enters by its
-    logarithm, in which conduction is more nearly linear.
+    logarithm, in which conduction is more nearly linear. `softening` times its median is added
+    first, which tames a prior that reaches almost to zero. `error` is that of the predictions.
     """
 
     def __init__(
@@ -32,10 +33,11 @@ class Polynomial:
         outputs: np.ndarray,
         weights: np.ndarray,
         specs: Mapping[str, InputSpec],
+        softening: float,
     ) -> None:
         self._names = [name for name in inputs if np.ptp(inputs[name]) > 0]
-        self._logged = {
-            name
+        self._log_offsets = {
+            name: softening * inputs[name].median()
             for name in self._names
             if name in specs and specs[name].lower == 0 and inputs[name].min() > 0
         }
@@ -43,7 +45,7 @@ class Polynomial:
         self._middle = (raw.max(1) + raw.min(1))[:, None] / 2
         self._half_range = np.ptp(raw, axis=1)[:, None] / 2
         scaled, size = self._scaled(inputs), len(self._names)
-        least_error, target = np.inf, outputs * weights[:, None]
+        self.error, target = np.inf, outputs * weights[:, None]
         for degree in range(1, _HIGHEST_DEGREE + 1):
             if degree > 1 and comb(size + degree, degree) * _SOLVES_PER_TERM > len(outputs):
                 break
@@ -54,8 +56,8 @@ class Polynomial:
             leverages = np.einsum("st,ts->s", design, inverse).clip(max=0.99)
             error = np.mean(abs(target - design @ coefficients) / (1 - leverages[:, None]))
             # A higher degree is slower and wilder, so it must be clearly better.
-            if error < 0.7 * least_error:
-                least_error, self._degree, self._coefficients = error, degree, coefficients
+            if error < 0.7 * self.error:
+                self.error, self._degree, self._coefficients = error, degree, coefficients
             if error <= 1e-9 * abs(target).mean():
                 break
 
@@ -66,10 +68,12 @@ class Polynomial:
         return np.vstack([_monomials(part, self._degree).T @ self._coefficients for part in parts])
 
     def _raw(self, inputs: Any) -> np.ndarray:
-        rows = (
-            np.log(np.maximum(inputs[name], 1e-300)) if name in self._logged else inputs[name]
+        rows = [
+            np.log(np.maximum(inputs[name] + self._log_offsets[name], 1e-300))
+            if name in self._log_offsets
+            else inputs[name]
             for name in self._names
-        )
+        ]
         return np.array(np.broadcast_arrays(*map(np.atleast_1d, rows)))
 
     def _scaled(self, inputs: Any) -> np.ndarray:

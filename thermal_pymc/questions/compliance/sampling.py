@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-from thermal_pymc.inference.lines.exceedance import chances
+from thermal_pymc.inference.lines.exceedance import CaseMargin, chances
 from thermal_pymc.inference.lines.modes import REACH, Modes, distinct, unit
 from thermal_pymc.inference.lines.tail import Tail
 from thermal_pymc.inference.results.convergence import mean_error
@@ -27,8 +27,8 @@ class Sampled:
 
     Attributes
     ----------
-    draws, draws_mcse
-        The probability in each state, and its standard error.
+    which, draws, draws_mcse
+        The states that were tried, the probability in each, and its standard error.
     probability, probability_mcse
         The mean over the states.
     shift
@@ -38,6 +38,7 @@ class Sampled:
     """
 
     survey: Survey
+    which: np.ndarray
     draws: np.ndarray
     draws_mcse: np.ndarray
     probability: float
@@ -138,31 +139,50 @@ def sampled(survey: Survey) -> Sampled:
 def _by_state(survey: Survey, tail: Tail, failure_exceeds: bool) -> Sampled:
     states = survey.states
     if states.is_all_known:
-        only = np.array([tail.probability]), np.array([tail.mcse])
+        only = np.zeros(1, int), np.array([tail.probability]), np.array([tail.mcse])
         return Sampled(survey, *only, tail.probability, tail.mcse)
 
     def margin(index: np.ndarray, own_scores: np.ndarray) -> np.ndarray:
         values = survey.margins.in_states(index, own_scores)
         return np.where(np.isnan(values), np.inf if failure_exceeds else -np.inf, values)
 
-    every = np.arange(states.count)
+    def among(which: np.ndarray) -> Sampled:
+        draws, errors = _chances_in(survey, margin, which, rng)
+        return Sampled(survey, which, draws, errors, *_mean(survey, tail, draws))
+
+    rng = np.random.default_rng([states.seed, 9])
+    if _is_costly(survey):
+        # A quarter of the states will do, unless the confidence is near to either threshold.
+        found = among(np.sort(rng.permutation(states.count)[: states.count // 4]))
+        doubt = 0.5 - abs(found.confidence[0] - 0.5)
+        if not 0.1 * (1 - SURE) < doubt < 3 * (1 - SURE):
+            return found
+    return among(np.arange(states.count))
+
+
+def _is_costly(survey: Survey) -> bool:
+    """Whether every sample is a solve."""
+    return isinstance(survey.grid.model, Conduction) and not survey.margins.polynomial
+
+
+def _chances_in(
+    survey: Survey, margin: CaseMargin, which: np.ndarray, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """The probability in each of those states, and its standard error."""
+    states = survey.states
     if not states.varying:
-        draws, errors = (
-            1.0 * (margin(every, np.zeros((states.count, 0))) > 0),
-            np.zeros(states.count),
-        )
-        return Sampled(survey, draws, errors, *_mean(survey, tail, draws))
-    rng, modes = np.random.default_rng([states.seed, 9]), _within_a_state(survey)
-    model, is_fitted = survey.grid.model, survey.margins.polynomial is not None
-    lines = 16 if is_fitted or states.prepared.study.is_closed_form else 8
-    draws, errors = chances(margin, every, lines, modes, rng)
+        return 1.0 * (margin(which, np.zeros((len(which), 0))) > 0), np.zeros(len(which))
+    modes = _within_a_state(survey)
+    lines = 16 if survey.margins.polynomial or states.prepared.study.is_closed_form else 8
+    draws, errors = chances(margin, which, lines, modes, rng)
     # The states that the confidence turns on get more lines, as many as can be afforded.
     if allowed := states.requirement.probability:
         doubts = np.maximum(errors - abs(draws - allowed) / (2 * _STANDARD_ERRORS), 0)
-        most = 32 if isinstance(model, Conduction) and not is_fitted else 128
-        if len(close := np.argsort(-doubts)[: min(np.count_nonzero(doubts), most)]):
-            draws[close], errors[close] = chances(margin, close, _MORE_LINES * lines, modes, rng)
-    return Sampled(survey, draws, errors, *_mean(survey, tail, draws))
+        count = min(np.count_nonzero(doubts), 32 if _is_costly(survey) else 128)
+        if len(close := np.argsort(-doubts)[:count]):
+            more = _MORE_LINES * lines
+            draws[close], errors[close] = chances(margin, which[close], more, modes, rng)
+    return draws, errors
 
 
 def _within_a_state(survey: Survey) -> Modes:

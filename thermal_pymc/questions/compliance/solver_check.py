@@ -5,7 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from thermal_pymc.models.builtin.conduction import RICHARDSON, Conduction
-from thermal_pymc.models.interface import Case
+from thermal_pymc.models.builtin.wall import Wall
+from thermal_pymc.models.interface import Case, ForwardModel
 from thermal_pymc.models.simulators.called import Called
 from thermal_pymc.questions.compliance.grid import Grid
 from thermal_pymc.questions.compliance.margins import Margins
@@ -17,7 +18,10 @@ from thermal_pymc.study.preparation import direct_model
 from thermal_pymc.study.requirement import values_of
 
 _MOST_SURVEYS = 3
-_MOST_WORK = 400_000  # nodes × steps, beyond which neither is halved again
+# Nodes × steps, beyond which neither is halved again. Without a polynomial every sample is a solve,
+# so then the lesser limit holds for as long as it gives a verdict.
+_MOST_WORK, _MOST_DIRECT_WORK = 400_000, (20_000, 100_000)
+_REMEDY = "lower the model's `tolerance`"
 _AROUND_A_PEAK = np.linspace(0, 1, 41)
 
 
@@ -28,22 +32,44 @@ def refined(states: States) -> Sampled:
     if study.experiments or states.calibration or not isinstance(model, Conduction):
         model = meshed_for(study.model.under(conditions.load), conditions, [states.typical])
     survey = surveyed(states, Grid.of(states.requirement, model))
-    # A finer mesh moves the failures a little, so it is tried again where they then lie.
-    for surveys in range(1, _MOST_SURVEYS + 1):
-        solver = survey.grid.model
-        assert isinstance(solver, Conduction)
-        errors = _mesh_errors(survey, solver)
-        if surveys == _MOST_SURVEYS or (finer := _fine_enough(survey, solver, errors)) is solver:
+    found = None
+    for most_work in _MOST_DIRECT_WORK:
+        survey, errors = _on_a_finer_mesh(survey, most_work)
+        if found and found.survey is survey:
             break
-        survey = surveyed(states, survey.grid.on(finer))
-    found = sampled(survey)
-    return found.with_error(errors.sum(0), "the solver errs", "lower the model's `tolerance`")
+        found = sampled(survey).with_error(errors, "the solver errs", _REMEDY)
+        if not found.reasons:
+            break
+    assert found
+    return found
+
+
+def with_original_checked(found: Sampled) -> Sampled | None:
+    """The runs behind a surrogate of a solver may have had too coarse a mesh, or too few times.
+
+    No number of runs mends that, so it gives None if the solver itself must answer.
+    """
+    survey = found.survey
+    solver = getattr(survey.grid.model, "original", None)
+    if not isinstance(solver, Conduction):
+        return found
+    outputs = survey.grid.outputs
+    assert outputs is not None
+    as_run = replace(survey.grid, model=solver, times=outputs.clip(*survey.grid.times[[0, -1]]))
+    missed = _worst(survey, Grid.of(survey.states.requirement, solver)) - _worst(survey, as_run)
+    errors = _mesh_errors(survey, solver).sum(0) + abs(np.nan_to_num(missed))
+    checked = found.with_error(errors, "the solver errs", _REMEDY)
+    # A wall is quick enough to be asked for a better probability, and not only for a verdict.
+    is_rough = isinstance(solver, Wall) and np.any(errors > survey.deciding.allowed)
+    return None if is_rough or checked.reasons != found.reasons else checked
 
 
 def called_directly(states: States) -> Sampled:
     """A formula, or a user's function. One that takes its times is given more about each peak."""
     conditions = states.conditions
     model = states.prepared.model_of(conditions)
+    if states.requirement.is_anywhere:
+        model = states.prepared.study.model  # a slab, in place of any surrogate of it
     survey = surveyed(states, Grid.of(states.requirement, model))
     if isinstance(model, Called) and np.any(abs(_chord_errors(survey)) > survey.deciding.allowed):
         outputs = survey.grid.outputs
@@ -59,6 +85,8 @@ def called_directly(states: States) -> Sampled:
 
 def with_interpolation_checked(found: Sampled) -> Sampled:
     """Only the user can give a simulator's outputs more closely, so the verdict may be withheld."""
+    if isinstance(found.states.prepared.study.model, Conduction):
+        return found  # a solver has been read between its surrogate's outputs
     errors = _chord_errors(found.survey)
     # An error that only strengthens the verdict cannot change it.
     errors = {"meets": errors.clip(0), "fails": errors.clip(max=0)}.get(found.verdict or "", errors)
@@ -69,17 +97,20 @@ def with_interpolation_checked(found: Sampled) -> Sampled:
     return found
 
 
-def misleads_surrogate(survey: Survey) -> bool:
-    """Whether the runs behind a surrogate had too coarse a mesh, or too few times, to serve."""
-    solver = getattr(survey.grid.model, "original", None)
-    if not isinstance(solver, Conduction):
-        return False
-    outputs = survey.grid.outputs
-    assert outputs is not None
-    as_run = replace(survey.grid, model=solver, times=outputs.clip(*survey.grid.times[[0, -1]]))
-    missed = _worst(survey, Grid.of(survey.states.requirement, solver)) - _worst(survey, as_run)
-    errors = _mesh_errors(survey, solver).sum(0) + abs(np.nan_to_num(missed))
-    return bool(np.any(errors > survey.deciding.allowed))
+def _on_a_finer_mesh(survey: Survey, most_direct_work: int) -> tuple[Survey, np.ndarray]:
+    """With the errors that are left. A finer mesh moves the failures, so it is tried again."""
+    for surveys in range(1, _MOST_SURVEYS + 1):
+        solver = survey.grid.model
+        assert isinstance(solver, Conduction)
+        errors = _mesh_errors(survey, solver)
+        is_cheap = survey.margins.polynomial or not survey.states.conditions.priors
+        most_work = _MOST_WORK if is_cheap else most_direct_work
+        if surveys == _MOST_SURVEYS or solver.nodes * len(solver.steps) >= most_work:
+            break
+        if (finer := _fine_enough(survey, solver, errors, most_work)) is solver:
+            break
+        survey = surveyed(survey.states, survey.grid.on(finer))
+    return survey, errors.sum(0)
 
 
 def _worst(survey: Survey, grid: Grid) -> np.ndarray:
@@ -100,14 +131,16 @@ def _mesh_errors(survey: Survey, solver: Conduction) -> np.ndarray:
     return np.array(apart) + np.maximum(whole - sum(apart), 0) / 2
 
 
-def _fine_enough(survey: Survey, solver: Conduction, errors: np.ndarray) -> Conduction:
+def _fine_enough(
+    survey: Survey, solver: Conduction, errors: np.ndarray, most_work: int
+) -> Conduction:
     """Halves the mesh or the steps, whichever errs more, until their error is harmless."""
     allowed = survey.deciding.allowed
     if np.all(errors.sum(0) <= allowed):
         return solver
     solver, errors = _suited(survey, solver, errors)
     # A little is left to spare, so that the failures can move without needing more.
-    while np.any(errors.sum(0) > 0.8 * allowed) and solver.nodes * len(solver.steps) < _MOST_WORK:
+    while np.any(errors.sum(0) > 0.8 * allowed) and solver.nodes * len(solver.steps) < most_work:
         of_mesh, of_steps = (errors / allowed).max(1)
         solver = solver.on_finer_mesh() if of_mesh > of_steps else solver.with_finer_steps()
         errors = _mesh_errors(survey, solver)
@@ -139,10 +172,28 @@ def _chord_errors(survey: Survey) -> np.ndarray:
         return errors
     for row, inputs in enumerate(states.at(points).table.to_dict("records")):
         [chords] = grid.excesses(inputs, grid.states)
-        bends = np.hstack([model.interpolation_errors(inputs, each, grid.times) for each in places])
+        bends = np.hstack([_bends(model, inputs, each, grid.times) for each in places])
         smooth = chords + grid.states.side * np.resize(bends, len(chords))
         errors[row] = np.nan_to_num(smooth.max() - chords.max())
     return errors
+
+
+def _bends(model: ForwardModel, inputs: dict, place: float, times: np.ndarray) -> np.ndarray:
+    """A spline less the chords, held to twice what the gentler end of each gap would give.
+
+    A spline rings about a corner, where a load stops, although the outputs there are exact.
+
+        |bend| ≤ 2 · min |second divided difference at either end| · (t − start) (end − t)
+    """
+    bends, outputs = model.interpolation_errors(inputs, place, times), model.output_times(place)
+    if outputs is None or len(outputs := np.unique(outputs)) < 3:
+        return bends
+    slopes = np.diff(model.evaluate(inputs, place, outputs)[0]) / np.diff(outputs)
+    at_outputs = np.r_[np.nan, abs(np.diff(slopes)) / (outputs[2:] - outputs[:-2]), np.nan]
+    gap = np.searchsorted(outputs, times).clip(1, len(outputs) - 1)
+    gentler = np.fmin(at_outputs[gap - 1], at_outputs[gap])
+    most = 2 * gentler * abs((times - outputs[gap - 1]) * (outputs[gap] - times))
+    return np.sign(bends) * np.fmin(abs(bends), most)
 
 
 def _skipped_pulse(survey: Survey) -> str | None:

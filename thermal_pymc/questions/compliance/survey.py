@@ -186,10 +186,13 @@ class _Solves:
         each = whole.with_errors(excesses, specimens)
         linear = _linear_failures(each[: 1 + 2 * states.size])
         worst = each.max(1)
-        self.seeds = np.vstack([linear, promising(points, worst, worst[0], _MOST_SEEDS)])
+        # A limit state that falls short of its plane can be hidden there by a steadier one, which
+        # is nearer to its limit in degrees. Further out it shows again.
+        further = REACH * unit(linear)
+        self.seeds = np.vstack([linear, further, promising(points, worst, worst[0], _MOST_SEEDS)])
         spread = float(np.nanstd(worst[: 1 + 2 * states.size + _BULK]))
 
-        about = np.vstack([linear, np.resize(linear[:3], (32, states.size)) + bulk[:32]])
+        about = np.vstack([linear, further, np.resize(linear[:3], (32, states.size)) + bulk[:32]])
         more = whole.excesses(specimens := states.at(about))
         self.points, excesses = np.vstack([points, about]), np.vstack([excesses, more])
         each = np.vstack([each, whole.with_errors(more, specimens)])
@@ -210,7 +213,8 @@ class _Solves:
             inputs = self.states.at(self.points[is_solved]).table
             if inputs.nunique().max() > 1:
                 fitted = self.excesses[is_solved], self.weights[is_solved], self.grid.model.inputs
-                polynomial = Polynomial(inputs, *fitted)
+                fits = (Polynomial(inputs, *fitted, softening) for softening in (0.0, 0.3))
+                polynomial = min(fits, key=lambda each: each.error)
         is_surrogate = isinstance(self.grid.model, Emulated)
         return Margins(self.states, self.grid, self.kept, is_surrogate, polynomial, self.failing)
 
