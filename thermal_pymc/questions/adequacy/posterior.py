@@ -52,6 +52,7 @@ def time_weights(times: np.ndarray) -> np.ndarray:
     if len(times) < 2 or not np.ptp(times):
         return np.full(len(times), 1 / len(times))
     spans = np.abs(np.gradient(times))
+    spans[-1] /= 2  # The trace ends at its last reading, but begins before its first.
     longest = spans.sum() * max(_LONGEST_GAP, 3 / len(times))
     spans = spans.clip(1e-9 * spans.mean(), longest)
     return spans / spans.sum()

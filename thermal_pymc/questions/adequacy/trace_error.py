@@ -26,6 +26,9 @@ from thermal_pymc.questions.adequacy import fine
 from thermal_pymc.questions.adequacy.posterior import rms_rise, time_weights
 
 REACH = 3.0  # posterior standard deviations by which an input may move to imitate an error
+# A sum over n readings miscounts a mean square by about one reading's share, and so its root by
+# about this much over n.
+_BETWEEN = 0.5
 # Factors on the size of the discrepancy that the traces share, and the prior chance of each.
 _OWN_SIZES, _THEIR_CHANCES = np.array([1, 0.15, 0.02]), np.array([0.96, 0.02, 0.02])
 
@@ -120,13 +123,8 @@ class TraceError:
         return Views(*map(np.hypot, coarse, unseen))
 
     def _rms(self, errors: np.ndarray) -> np.ndarray:
-        """Of each row. If the readings are few, alternate ones show how rough a sum they give."""
-        squares, count = errors**2, errors.shape[1]
-        total = squares.sum(1)
-        if self._has_fine_part or count < 4:
-            return np.sqrt(total)
-        roughness = np.abs(squares @ (-1.0) ** np.arange(count)) / (total + 1e-300)
-        return np.sqrt(total * np.exp(self.luck * roughness))
+        """Of each row, with the doubt that comes of summing over readings and not over time."""
+        return np.linalg.norm(errors, axis=1) * np.exp(_BETWEEN * self.luck / len(self.trace.times))
 
     def _imitable(self, errors: np.ndarray) -> np.ndarray:
         directions, reach = self._axes
