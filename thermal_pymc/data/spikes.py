@@ -255,6 +255,6 @@ def _follows_load(trace: Trace, spikes: np.ndarray, drive: Drive) -> np.ndarray:
     def measure(series: np.ndarray) -> tuple[np.ndarray, float]:
         others = series[rest]
         own = series[spikes] - np.interp(times[spikes], times[rest], others)
-        return abs(own), abs(_off_the_chord(times[rest], others)).max()
+        return abs(own), float(abs(_off_the_chord(times[rest], others)).max())
 
     return drive.explains(times, trace.values, measure, trace.noise[spikes])

@@ -73,8 +73,7 @@ def _draw_limit(compliance: Compliance, ax: Axes, axis: str) -> None:
     for index, key in enumerate(curves):
         limit, label = getattr(compliance, key), None if index else "limit"
         ax.axhline(limit, color=GREY, linewidth=0.6, linestyle=":")
-        look = {"color": COLOURS[1], "linestyle": "--", "marker": "|", "markersize": 9}
-        ax.plot(compliance.window, [limit, limit], label=label, **look)
+        ax.plot(compliance.window, [limit] * 2, "|--", color=COLOURS[1], markersize=9, label=label)
     at = compliance.peak_place if compliance.peak_time is None else compliance.peak_time
     ax.plot([at, at], compliance.peak_interval, color="black", linewidth=1, marker="_")
     ax.plot(at, compliance.peak, "o", color="black", markersize=4, label="peak")

@@ -1,5 +1,7 @@
 """The figure of ASME V&V 20's comparison."""
 
+from typing import Any
+
 import pandas as pd
 from matplotlib.axes import Axes
 
@@ -59,11 +61,21 @@ def plot_vv20(
     ax, time, count = axes(ax), rows[result.axis], len(rows)
     rasterized = count > _MOST_AS_VECTORS
     marker = "o" if count <= _MOST_MARKED else None
-    error_look = {"color": "black", "linewidth": 1.0, "marker": marker, "markersize": 3.5}
+    error_look: dict[str, Any] = {
+        "color": "black",
+        "linewidth": 1.0,
+        "marker": marker,
+        "markersize": 3.5,
+    }
     ax.plot(time, rows.E, label="E", zorder=3, rasterized=rasterized, **error_look)
     for multiple, opacity in _BAND_OPACITIES.items():
         reach, label = multiple * rows.u_val, "± 2 u_val" if multiple == 2 else "± u_val"
-        look = {"color": COLOURS[0], "alpha": opacity, "label": label, "rasterized": rasterized}
+        look: dict[str, Any] = {
+            "color": COLOURS[0],
+            "alpha": opacity,
+            "label": label,
+            "rasterized": rasterized,
+        }
         if count > 1:
             ax.fill_between(time, -reach, reach, linewidth=0, **look)
         else:

@@ -45,7 +45,7 @@ def read_correlations(
     keys: schema.StudySection, conditions: Sequence[Experiment]
 ) -> tuple[Correlation, ...]:
     """Those that act in some of `conditions`. One that only a rival can use is left to it."""
-    correlations, places = [], dict[frozenset[str], int]()
+    correlations, places = list[Correlation](), dict[frozenset[str], int]()
     for index, section in enumerate(keys.correlations):
         with at_place(f"correlations[{index}]"):
             first, second = section.inputs

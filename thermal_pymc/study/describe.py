@@ -71,6 +71,10 @@ def describe_errors(study: Study, has_surrogate: bool) -> Lines:
         rows += errors.described()
     if {"joint", "rivals"} & set(study.questions):
         rows += study.errors.for_verdict(has_surrogate, study.joint).described()
+    if study.joint:
+        # The prior of the error's size follows the readings, so only the result can list it.
+        terms_of_verdict = study.errors.for_adequacy(has_surrogate, 1.0).described()
+        rows += [row for row in terms_of_verdict if not row["term"].startswith("error_log_")]
     terms = {
         row["term"]: f"{row['meaning']}; {row['prior']}" + "; assumed" * row["assumed"]
         for row in rows

@@ -109,7 +109,7 @@ def _sensors(
     for key in ("depth", "sensor"):
         if getattr(section, key) == []:
             raise InputError(f"`{key}` is an empty list; give at least one")
-    depths = section.depth if isinstance(section.depth, list) else [section.depth]
+    depths: list[Any] = section.depth if isinstance(section.depth, list) else [section.depth]
     if ANYWHERE in depths and (section.depth != ANYWHERE or section.sensor is not None):
         raise InputError(f'depth = "{ANYWHERE}" covers every place; give it alone, with no list')
     if named is None:

@@ -42,7 +42,7 @@ time = {time}
 error = {{ sigma = {blank}, bias = {blank} }}
 
 [validate]
-# joint = {{ discrepancy = "3%" }}   # one verdict, against a model error of the size that matters
+# joint = {{ discrepancy = "3%" }}   # is the model's error within this size?
 # times = [100, 500]   # score only the readings nearest these times
 
 # [calibrate]   # learn the inputs from the readings

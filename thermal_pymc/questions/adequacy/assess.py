@@ -7,7 +7,7 @@ the inputs. The error is the worst trace's RMS. Its draws are half lenient and h
     odds = (posterior within / posterior beyond) / (prior within / prior beyond)
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -131,7 +131,7 @@ def _errors_of(
     values = {name: np.asarray(v)[..., None] for name, v in {**draws, **inputs}.items()}
     block = Block(model, [member], Parts(campaign.errors))
     weights = block.weights(values, np)[:, 0]  # draws × series × parts
-    unknowns = {
+    unknowns: dict[Hashable, np.ndarray] = {
         (name, member.index) if name in member.own else name: inputs[name]
         for name in experiment.priors
     }

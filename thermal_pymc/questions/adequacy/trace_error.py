@@ -142,7 +142,7 @@ class TraceError:
         """
         residuals, options, logs = (self.trace.observed - self.shown)[..., None], [], []
         for size, chance in zip(_OWN_SIZES, _THEIR_CHANCES, strict=True):
-            options.append(self.weights * size ** (2 * self._is_discrepancy))
+            options.append(self.weights * np.where(self._is_discrepancy, size**2, 1))
             covariance = np.tensordot(options[-1], self.trace.parts, 1)
             squares = (residuals * np.linalg.solve(covariance, residuals)).sum((1, 2))
             logs.append(np.log(chance) - (squares + np.linalg.slogdet(covariance)[1]) / 2)
