@@ -18,9 +18,9 @@ from thermal_pymc.study.preparation import direct_model
 from thermal_pymc.study.requirement import values_of
 
 _MOST_SURVEYS = 3
-# Nodes × steps, beyond which neither is halved again. Without a polynomial every sample is a solve,
-# so then the lesser limit holds for as long as it gives a verdict.
-_MOST_WORK, _MOST_DIRECT_WORK = 400_000, (20_000, 100_000)
+# The most `_work` that halving may lead to. Without a polynomial every sample is a solve, so then
+# the lesser limits hold, each for as long as it gives a verdict.
+_MOST_WORK, _MOST_DIRECT_WORK = 600_000, (30_000, 200_000)
 _REMEDY = "lower the model's `tolerance`"
 _AROUND_A_PEAK = np.linspace(0, 1, 41)
 
@@ -105,7 +105,7 @@ def _on_a_finer_mesh(survey: Survey, most_direct_work: int) -> tuple[Survey, np.
         errors = _mesh_errors(survey, solver)
         is_cheap = survey.margins.polynomial or not survey.states.conditions.priors
         most_work = _MOST_WORK if is_cheap else most_direct_work
-        if surveys == _MOST_SURVEYS or solver.nodes * len(solver.steps) >= most_work:
+        if surveys == _MOST_SURVEYS or _work(solver) >= most_work:
             break
         if (finer := _fine_enough(survey, solver, errors, most_work)) is solver:
             break
@@ -140,11 +140,22 @@ def _fine_enough(
         return solver
     solver, errors = _suited(survey, solver, errors)
     # A little is left to spare, so that the failures can move without needing more.
-    while np.any(errors.sum(0) > 0.8 * allowed) and solver.nodes * len(solver.steps) < most_work:
-        of_mesh, of_steps = (errors / allowed).max(1)
-        solver = solver.on_finer_mesh() if of_mesh > of_steps else solver.with_finer_steps()
+    while np.any(errors.sum(0) > 0.8 * allowed):
+        shares = (errors / allowed).max(1)
+        options = zip(shares, (solver.on_finer_mesh(), solver.with_finer_steps()), strict=True)
+        # If the greater error cannot be afforded, the lesser is halved only while it counts.
+        useful = [(share, each) for share, each in options if share > 0.25 * shares.sum()]
+        if not (affordable := [option for option in useful if _work(option[1]) <= most_work]):
+            break
+        _, solver = max(affordable, key=lambda option: option[0])
         errors = _mesh_errors(survey, solver)
     return solver
+
+
+def _work(solver: Conduction) -> float:
+    """Nodes × steps. In two dimensions, each node also costs more the more of them there are."""
+    per_node = 1 if isinstance(solver, Wall) else max(solver.nodes / 100, 1)
+    return solver.nodes * len(solver.steps) * per_node
 
 
 def _suited(
