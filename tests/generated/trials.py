@@ -63,7 +63,7 @@ def campaign_trial(seed, repeat_all=False):
     campaign = draw_campaign(seed)
     studies = [tp.Study(**campaign.keys, compliance=each.keys) for each in campaign.questions]
     start = time.process_time()
-    calibration = tp.calibrate(studies[0], random_seed=seed, progressbar=False)
+    calibration = tp.calibrate(studies[0], random_seed=seed, progressbar=False, predictive=False)
     row = {"cpu_calibration": time.process_time() - start, "calibrated": calibration.converged}
     exact, answers = _ExactAtPosterior(campaign, calibration), []
     for question, study in zip(campaign.questions, studies, strict=True):

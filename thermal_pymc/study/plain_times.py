@@ -70,7 +70,7 @@ def _times(keys: schema.StudySection) -> Iterator[tuple[str, list[Any]]]:
     groups |= {f"experiments[{i}].inputs": each.inputs for i, each in enumerate(keys.experiments)}
     if keys.compliance:
         groups["compliance.inputs"] = keys.compliance.inputs
-        for key in ("time", "peak_until", "position"):
+        for key in ("time", "peak_from", "peak_until", "position"):
             yield f"compliance.{key}", [getattr(keys.compliance, key)]
     for place, inputs in groups.items():
         for name, value in inputs.items():

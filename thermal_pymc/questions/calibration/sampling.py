@@ -47,8 +47,7 @@ def sample_campaign(
     has_several = bool(campaign.specimens) and len(campaign.study.experiments) > 1
     # `nested` checks its draws by least squares on binned residuals, which a dense field lacks.
     can_check = isinstance(campaign.covariance, Binned)
-    suits_nested = has_several or not (is_quick or campaign.specimens)
-    suits_nested = can_check and (suits_nested or tries_nested)
+    suits_nested = can_check and (has_several or not is_quick or tries_nested)
     population = 256 if is_quick else 128
     if method == "nested" or (method is None and suits_nested and not unusual):
         size = len(campaign.shared) + sum(map(len, campaign.specimens.values()))
