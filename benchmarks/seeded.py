@@ -4,10 +4,12 @@ import argparse
 import json
 import multiprocessing
 import os
+import signal
 import time
 import traceback
 import warnings
 from concurrent.futures import ProcessPoolExecutor, as_completed
+from functools import partial
 from pathlib import Path
 
 import pandas as pd
@@ -24,6 +26,7 @@ def main(description, trial, report, default_seeds):
     parser.add_argument("--out", type=Path, help="a JSON-lines file; its seeds are not run again")
     parser.add_argument("--report", action="store_true", help="only print what --out holds")
     parser.add_argument("--seed", type=int, help="run this one, and show its row and warnings")
+    parser.add_argument("--most-cpu", type=float, default=0, help="seconds; more counts as a crash")
     options = parser.parse_args()
     if options.seed is not None:
         print(json.dumps(trial(options.seed), indent=1, default=_plain))
@@ -33,7 +36,8 @@ def main(description, trial, report, default_seeds):
         seeds = range(*map(int, (options.seeds or default_seeds).split(":")))
         rows = {seed: row for seed, row in rows.items() if seed in seeds}
     if not options.report:
-        for line in _run(trial, [seed for seed in seeds if seed not in rows], options.jobs):
+        left = [seed for seed in seeds if seed not in rows]
+        for line in _run(partial(_timed, trial, options.most_cpu), left, options.jobs):
             row = json.loads(line)
             rows[row["seed"]] = row
             if options.out:
@@ -82,19 +86,26 @@ def _run(trial, seeds, jobs):
     os.environ.update(dict.fromkeys(_THREADS, "1"))
     pool = ProcessPoolExecutor(jobs, mp_context=multiprocessing.get_context("spawn"))
     try:
-        for future in as_completed([pool.submit(_timed, trial, seed) for seed in seeds]):
+        for future in as_completed([pool.submit(trial, seed) for seed in seeds]):
             yield future.result()
     finally:
         pool.shutdown(cancel_futures=True)
 
 
-def _timed(trial, seed):
+def _out_of_time(*_):
+    raise TimeoutError("it was stopped at --most-cpu")
+
+
+def _timed(trial, most_cpu, seed):
     start = time.process_time()
+    signal.signal(signal.SIGPROF, _out_of_time)
+    signal.setitimer(signal.ITIMER_PROF, most_cpu)
     try:
         with warnings.catch_warnings(action="ignore"):
             row = {"crash": None} | trial(seed)
     except Exception as error:  # A crash is a result, and must not end a long run.
         row = {"crash": traceback.format_exception_only(error)[-1].strip()}
+    signal.setitimer(signal.ITIMER_PROF, 0)
     return json.dumps({"seed": seed, "cpu": time.process_time() - start} | row, default=_plain)
 
 

@@ -71,6 +71,45 @@ def test_the_error_is_over_time_and_not_over_readings():
     assert found.error.mean == pytest.approx(2 * 0.95**0.5, rel=0.12)
 
 
+def test_a_few_late_readings_stand_for_their_whole_stretch():
+    times = np.r_[np.arange(1.0, 501), 750, 1000]
+    found = judged([entry(times, np.maximum(times - 500, 0) / 100, 0.2)], 1.6, k=0.06)
+    assert found.verdict != "supported"
+    # The trapezoid rule on the squared error, 0, 2.5² and 5², over the second half.
+    assert found.error.mean == pytest.approx((2.5**2 / 4 + 5**2 / 8) ** 0.5, rel=0.06)
+
+
+def test_a_long_gap_is_named():
+    times = np.r_[np.arange(2.0, 301, 2), np.arange(900.0, 1001, 2)]
+    [flag] = judged([entry(times, 0)], 1).flags
+    assert "'face'" in flag and "from 300 to 900 s" in flag
+    assert not judged([entry(DENSE, 0)], 1).flags
+
+
+def test_a_model_is_not_supported_on_readings_that_its_outputs_miss():
+    def model(q):
+        return {"face": 25 + q * np.linspace(0, 50, 51)}
+
+    times = np.arange(5.0, 151, 5)
+    face = 25 + np.minimum(times, 50) + np.random.default_rng(0).normal(0, 0.1, len(times))
+    test = {"data": pd.DataFrame({"time": times, "face": face}), "error": {"sigma": 0.1}}
+    keys = {"kind": "python", "function": model, "times": list(range(51)), "sensors": ["face"]}
+
+    def verdict(**more):
+        study = tp.Study(model=keys, inputs={"q": normal(1, 0.1)}, experiments=[test | more])
+        return adequacy_of(Inquiry.of(study, 0), Size(1.0))
+
+    whole = verdict()
+    assert whole.verdict == "inconclusive" and "from 50 to 150 s" in whole.flags[0]
+    assert verdict(end=50).verdict == "supported"
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_hundred_readings_show_that_their_noise_is_twice_the_stated(seed):
+    exact = judged([entry(DENSE[4::5], 0, 0.4, 0.2, seed)], 0.2)
+    assert exact.verdict != "rejected" and "scatter" in exact.flags[0]
+
+
 def test_tests_that_pull_a_shared_input_apart_reject_the_model():
     """Either trace alone is fitted exactly by a change of flux, but the two share one flux."""
     times = np.linspace(100, 1000, 10)

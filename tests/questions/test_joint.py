@@ -68,14 +68,15 @@ def test_a_linear_model_has_the_closed_forms_factor():
     assert joint.sizes.log10_bayes_factor.tolist() == pytest.approx(expected, abs=0.1)
 
 
-def test_the_slab_is_supported_by_its_own_data_and_rejected_by_k_of_temperature():
+def test_no_error_is_detected_in_the_slabs_own_data_and_one_is_under_k_of_temperature():
     rng, wall = np.random.default_rng(0), fine_wall()
-    assert tp.joint_factor(campaign(experiments(rng)), random_seed=0).verdict == "supported"
+    own = tp.joint_factor(campaign(experiments(rng)), random_seed=0)
+    assert own.verdict == "supported" and own.detected is False
     dense = experiments(rng, specimens=4, readings=100, noise_time=100)
-    assert tp.joint_factor(campaign(dense), random_seed=0).verdict == "supported"
+    assert tp.joint_factor(campaign(dense), random_seed=0).detected is False
     rival = {"name": "k(T)", "model": WALL, "inputs": {"slope": normal(0, 3e-5)}}
     study = campaign(experiments(rng, wall=wall), rivals=[rival])
-    assert tp.joint_factor(study, random_seed=0).verdict == "rejected"
+    assert tp.joint_factor(study, random_seed=0).detected
     assert tp.compare_models(study, random_seed=0).log10_bayes_factor[0] > 10
 
 

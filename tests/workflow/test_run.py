@@ -147,5 +147,5 @@ def sandia_2008_challenge():
 
 def test_the_2008_tables_prefer_k_of_temperature():
     study = sandia_2008_challenge()
-    assert tp.joint_factor(study).verdict == "rejected"
+    assert tp.joint_factor(study).detected
     assert tp.compare_models(study).log10_bayes_factor[0] > 10

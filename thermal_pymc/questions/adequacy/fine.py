@@ -15,7 +15,7 @@ from thermal_pymc.study.errors import log_about
 
 _OF_THE_SIZE = 0.2  # the prior's median, as a share of the size that matters
 _BANDS, _LEAST_IN_A_BAND = 8, 24
-_SURE = 4.5  # standard errors by which the scatter must contradict the stated noise
+_SURE = 3.0  # standard errors by which the scatter must contradict the stated noise
 _STEPS = np.linspace(-4, 4, 33)  # of the grid about the likelihood's peak, in standard errors
 
 
@@ -34,11 +34,12 @@ def from_prior(size: float, count: int, rng: np.random.Generator) -> np.ndarray:
 
 @dataclass(frozen=True)
 class Scatter:
-    """What the bins leave of the residuals, with each reading's share of the trace and its noise.
+    """A trace's `residuals`, with each reading's share of the trace and its stated noise.
 
-    The `rest` has that many degrees of `freedom`.
+    The `rest` is what the bins leave of them, which has that many degrees of `freedom`.
     """
 
+    residuals: np.ndarray
     rest: np.ndarray
     shares: np.ndarray
     noise: np.ndarray
@@ -49,21 +50,23 @@ class Scatter:
     ) -> tuple[np.ndarray, np.ndarray]:
         """Draws of the fine error in the lenient view, and in the strict one.
 
-        The noise is as stated, unless the scatter itself shows that it is more, which helps the
-        model, or less, which does not.
+        The noise is as stated. In the strict view it is less if the scatter shows that it is, so
+        that an overstated noise hides no wave.
         """
-        most = np.where(self.exceeds(noise.variance), self.white, noise.within)
-        is_less = self._continuum * (1 + self._doubt) < noise.within
+        is_less = self._continuum * np.exp(_SURE * self._log_error) < noise.within
         least = np.where(is_less, self._continuum, noise.within)
-        return self._drawn(most, noise, size, rng), self._drawn(least, noise, size, rng)
+        return self._drawn(noise.within, noise, size, rng), self._drawn(least, noise, size, rng)
 
-    def exceeds(self, variance: np.ndarray) -> np.ndarray:
-        """Whether the white noise alone is surely more than that."""
-        return self.white * (1 - self._doubt) > variance
+    def excess(self, noise: Noise, rng: np.random.Generator) -> np.ndarray:
+        """Draws of the variance of white noise beyond the stated, if there surely is any."""
+        is_more = self.white * np.exp(-_SURE * self._log_error) > noise.variance
+        white = self.white * np.exp(self._log_error * rng.standard_normal(len(is_more)))
+        return is_more * np.maximum(white - noise.variance, 0)
 
     @property
-    def _doubt(self) -> float:
-        return _SURE * float(np.sqrt(2 / self.freedom))
+    def _log_error(self) -> float:
+        """Of a variance that is found from a median, which errs half as much again as a mean."""
+        return 1.5 * float(np.sqrt(2 / self.freedom))
 
     def _drawn(
         self, within: np.ndarray, noise: Noise, size: float, rng: np.random.Generator
@@ -94,10 +97,9 @@ class Scatter:
         rows = np.arange(len(picks))
         return np.sqrt(rng.uniform(edges[rows, picks], edges[rows, picks + 1]))
 
-    @cached_property
-    def _spectrum(self) -> np.ndarray:
+    def _spectrum(self, values: np.ndarray) -> np.ndarray:
         """In units of variance. Each value of noise is exponential, with a median of ln 2 means."""
-        return np.abs(np.fft.rfft(self.rest / self.noise)[1:]) ** 2 / len(self.rest) * self._unit
+        return np.abs(np.fft.rfft(values / self.noise)[1:]) ** 2 / len(values) * self._unit
 
     @property
     def _unit(self) -> float:
@@ -106,13 +108,13 @@ class Scatter:
     @cached_property
     def white(self) -> float:
         """The variance of the white noise. One measure ignores waves, and the other spikes."""
-        steps = np.diff(self.rest / self.noise)
-        by_steps = stats.median_abs_deviation(steps, scale="normal") ** 2 / 2 * self._unit
-        return float(min(np.median(self._spectrum) / np.log(2), by_steps))
+        bends = np.diff(self.residuals / self.noise, 2)  # Each has six times the variance.
+        by_bends = stats.median_abs_deviation(bends, scale="normal") ** 2 / 6 * self._unit
+        return float(min(np.median(self._spectrum(self.residuals)) / np.log(2), by_bends))
 
     @cached_property
     def _continuum(self) -> float:
         """The variance of noise of any colour, without the waves that stand out of its spectrum."""
-        count = np.clip(len(self._spectrum) // _LEAST_IN_A_BAND, 1, _BANDS)
-        bands = np.array_split(self._spectrum, count)
+        spectrum = self._spectrum(self.rest)
+        bands = np.array_split(spectrum, np.clip(len(spectrum) // _LEAST_IN_A_BAND, 1, _BANDS))
         return float(np.mean([np.median(band) for band in bands]) / np.log(2))

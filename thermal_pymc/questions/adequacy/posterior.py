@@ -18,8 +18,6 @@ from thermal_pymc.questions.inquiry import Inquiry
 from thermal_pymc.study.measurement import Size
 from thermal_pymc.study.prepared import PreparedStudy
 
-_LONGEST_GAP = 0.05  # of a trace, which is the most that one of many readings can stand for
-
 
 def posterior_about(inquiry: Inquiry, size: Size) -> Calibration:
     """With a prior that is centred on `size`, and a mesh or surrogate that has been checked."""
@@ -27,7 +25,7 @@ def posterior_about(inquiry: Inquiry, size: Size) -> Calibration:
     prepared.study.require_noise_for(["joint"])
     campaign_of = partial(AdequacyCampaign, share=_as_share(prepared, size))
     options = {"draws": None, "chains": 4, "random_seed": inquiry.seed}
-    options |= {"progressbar": False, "predictive": False}
+    options |= {"progressbar": inquiry.progressbar, "predictive": False}
 
     def sample(campaign: Campaign, refits: int) -> Result:
         return sample_campaign(campaign, None, options, None, tries_nested=True)
@@ -53,8 +51,7 @@ def time_weights(times: np.ndarray) -> np.ndarray:
         return np.full(len(times), 1 / len(times))
     spans = np.abs(np.gradient(times))
     spans[-1] /= 2  # The trace ends at its last reading, but begins before its first.
-    longest = spans.sum() * max(_LONGEST_GAP, 3 / len(times))
-    spans = spans.clip(1e-9 * spans.mean(), longest)
+    spans = spans.clip(1e-9 * spans.mean())
     return spans / spans.sum()
 
 

@@ -3,11 +3,12 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from thermal_pymc.questions.adequacy.unseen import Stretch, flags_of, unseen_stretches
 from thermal_pymc.questions.calibration.checks.doubt import in_unit, listed
 from thermal_pymc.questions.calibration.result import Calibration
 from thermal_pymc.study.measurement import Size
@@ -30,7 +31,7 @@ class ErrorSize(NamedTuple):
         ends = np.quantile(draws, [0.05, 0.95], weights=weights, method="inverted_cdf")
         return cls(float(np.average(draws, weights=weights)), *ends.tolist())
 
-    def __getitem__(self, key):  # type: ignore[no-untyped-def]
+    def __getitem__(self, key: Any) -> Any:
         return getattr(self, key) if isinstance(key, str) else tuple.__getitem__(self, key)
 
 
@@ -70,7 +71,8 @@ class Adequacy:
     def flags(self) -> list[str]:
         """Reasons to doubt the verdict. A misfit is not one, since that is what it measures."""
         strained = ("prior", "population", "bound")
-        flags = [
+        flags = flags_of(self._unseen, self.posterior.study.time_unit)
+        flags += [
             f"The inputs may be hiding an error of the model, since {doubt.finding}."
             for doubt in self.posterior.doubts
             if doubt.kind in strained
@@ -100,6 +102,10 @@ class Adequacy:
         """'supported', 'rejected' or 'inconclusive'; None if the run has not converged."""
         if not self.converged:
             return None
-        if self.probability >= SURE:
+        if self.probability >= SURE and not any(each.was_read for each in self._unseen):
             return "supported"
         return "rejected" if self.probability <= 1 - SURE else "inconclusive"
+
+    @cached_property
+    def _unseen(self) -> list[Stretch]:
+        return list(unseen_stretches(self.posterior.campaign.prepared))

@@ -95,12 +95,13 @@ class TraceError:
         hidden = imitated + self._imitable(drawn - self.mean)
         if not self._has_fine_part:
             return self._views(drawn, hidden, (0.0, 0.0))
-        return self._views(drawn, hidden, self._scatter.errors(self._noise, size, self.rng))
+        views = self._views(drawn, hidden, self._scatter.errors(self._noise, size, self.rng))
+        return views._replace(lenient=np.sqrt(np.maximum(views.lenient**2 - self._excess, 0)))
 
     @property
     def excess_scatter(self) -> float:
         """The sd of the readings' own scatter if it is surely over their noise, or else zero."""
-        if self._has_fine_part and self._scatter.exceeds(2 * self._noise.variance).all():
+        if self._has_fine_part and np.mean(self._excess > 0) > 0.5:
             return float(np.sqrt(self._scatter.white))
         return 0.0
 
@@ -119,12 +120,10 @@ class TraceError:
         directions, _ = self._axes
         seen = len(self.trace.observed) - len(directions)
         kept = min(np.sqrt(len(directions) / seen), 1.0) if seen else 1.0
-        coarse = self._rms(drawn - hidden), self._rms(drawn - (1 - kept) * hidden)
-        return Views(*map(np.hypot, coarse, unseen))
-
-    def _rms(self, errors: np.ndarray) -> np.ndarray:
-        """Of each row, with the doubt that comes of summing over readings and not over time."""
-        return np.linalg.norm(errors, axis=1) * np.exp(_BETWEEN * self.luck / len(self.trace.times))
+        coarse = np.linalg.norm([drawn - hidden, drawn - (1 - kept) * hidden], axis=-1)
+        count = 1 / (self._shares @ self._shares)  # of even readings that would be worth as much
+        between = np.exp(_BETWEEN * self.luck / count)
+        return Views(*(between * np.hypot(*parts) for parts in zip(coarse, unseen, strict=True)))
 
     def _imitable(self, errors: np.ndarray) -> np.ndarray:
         directions, reach = self._axes
@@ -213,7 +212,11 @@ class TraceError:
         residuals = trace.values - self.fitted
         explained = trace.summary.T @ (self._root @ (self._root.T @ (trace.summary @ residuals)))
         freedom = len(shares) - len(trace.observed)
-        return fine.Scatter(residuals - explained / shares, shares, trace.noise, freedom)
+        return fine.Scatter(residuals, residuals - explained / shares, shares, trace.noise, freedom)
+
+    @cached_property
+    def _excess(self) -> np.ndarray:
+        return self._scatter.excess(self._noise, self.rng)
 
     @cached_property
     def _noise(self) -> fine.Noise:

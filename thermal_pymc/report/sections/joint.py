@@ -22,8 +22,8 @@ _OPENINGS = {
     "probability of {probability}.",
     "rejected": "The experiments reject the model: its error is within {size} with a probability "
     "of {probability}.",
-    "inconclusive": "The experiments are inconclusive: the model's error is within {size} with a "
-    "probability of {probability}.",
+    "inconclusive": "The experiments are inconclusive: where it was compared, the model's error is "
+    "within {size} with a probability of {probability}.",
     None: "There is no verdict on an error of {size}.",
 }
 _DETECTIONS = {
