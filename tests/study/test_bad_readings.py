@@ -268,3 +268,99 @@ def test_the_same_material_tests_are_refused():
     assert len(study(entry(readings()), materials=materials[:2]).materials) == 2
     with pytest.raises(tp.InputError, match=r"materials\[2\].*the same as in materials\[0\]"):
         study(entry(readings()), materials=materials)
+
+
+FACE = {"sensors": {"face": {"depth": 0}}}
+
+
+def in_fahrenheit(table):
+    return pd.DataFrame({"time": table.time, "face (degF)": table.face * 1.8 + 32})
+
+
+@pytest.mark.parametrize("decimals", [1, 2, 3, 4])
+@pytest.mark.parametrize("error", [{"sigma": 0.3}, None])
+def test_a_rounded_copy_is_refused(decimals, error):
+    times = np.linspace(0, 400, 98)
+    face = 25 + 7.3 * np.sqrt(times) + np.random.default_rng(decimals).normal(0, 0.3, len(times))
+    table, keys = pd.DataFrame({"time": times, "face": face}), FACE | {"error": error}
+    rounded = table.round(decimals)
+    for first, second in [
+        (table, rounded),
+        (table, rounded[::4]),
+        (rounded, table[:25]),
+        (table, rounded.drop(range(1, 60))),
+        (table.round(2), in_fahrenheit(table.round(2)).round(decimals)),
+        (rounded, in_fahrenheit(table).round(2)),
+    ]:
+        with pytest.raises(tp.InputError, match="same readings"):
+            study(entry(first, **keys), entry(second, **keys))
+    with pytest.raises(tp.InputError, match="same readings"):
+        study(entry(table, **keys), entry(rounded, inputs={"q": 2000}, **keys))
+
+
+@pytest.mark.parametrize(("step", "sigma"), [(1, 0.002), (1, 0.05), (0.1, 0.002), (0.1, 0.02)])
+@pytest.mark.parametrize("error", [{"sigma": 0.3}, None])
+def test_quiet_replicates_are_not_copies(step, sigma, error):
+    rng = np.random.default_rng(0)
+    # The ramp climbs half a step a reading, which rounding turns into a zigzag.
+    for rise in (7.3 * np.sqrt(TIMES), step * TIMES / 8.001, np.minimum(TIMES, 20)):
+        faces = 25 + rise + rng.normal(0, sigma, (5, len(TIMES)))
+        faces[1:] = (faces[1:] / step).round() * step
+        tables = [pd.DataFrame({"time": TIMES, "face": face}) for face in faces]
+        assert len(study(*(entry(t, error=error, **FACE) for t in tables)).experiments) == 5
+
+
+@pytest.mark.parametrize("decimals", [1, 3, 12])
+@pytest.mark.parametrize("stride", [1, 10])
+def test_smooth_traces_of_different_tests_may_agree(decimals, stride):
+    # The face of a thick slab does not show how thick it is.
+    table = pd.DataFrame({"time": TIMES, "face": 25 + 7.3 * np.sqrt(TIMES)})[::stride]
+    thicker = entry(table.round(decimals), inputs={"thickness": 0.06}, **FACE)
+    assert len(study(entry(table, **FACE), thicker).experiments) == 2
+
+
+@pytest.mark.parametrize("model", [None, WALL, FUNCTION])
+@pytest.mark.parametrize("rows", [[30, 33, 36, 39], [30, 32, 35, 39], [30, 32, 34, 36, 38, 40]])
+def test_dropouts_close_together_are_all_left_out(model, rows):
+    for seed in range(5):
+        table = readings(seed)
+        table.loc[rows, "face"] = 0
+        made = study(entry(table), model=model)
+        assert left_out(made) == [["face", row, "spike"] for row in rows]
+        [note] = made.cautions
+        assert f"{len(rows)} readings from 'face'" in note
+
+
+@pytest.mark.parametrize("model", [None, WALL])
+def test_a_sensor_that_heat_must_have_reached_is_named(model):
+    def cautions(face, back, inputs=None, **keys):
+        sensors = {"face": {"depth": face}, "back": {"depth": back} | keys}
+        return study(entry(readings(), sensors=sensors), model=model, inputs=inputs).cautions
+
+    [note] = cautions(0, 0.003)
+    assert "'back' never responds" in note
+    assert "exclude = [[-inf, inf]]" in note
+    # The bound holds against the closed form, with the least conductivity that it allowed for.
+    least = float(note.split("at least ")[1].split()[0])
+    keys = {"q": 1000 * (0.02 / 0.06) ** 0.5, "k": 0.02, "rho_c": 4e5, "thickness": 0.03}
+    assert 10 < least < tp.slab_temperature(**keys, time=400, depth=0.003, initial=0).eval()
+    assert "never responds" not in " ".join(cautions(0, 0.003, exclude=[[-np.inf, np.inf]]))
+    vague = {"k": {"dist": "LogNormal", "mu": -3, "sigma": 2}}
+    assert "'back' never responds" in cautions(0.003, 0, vague)[0]
+    assert not cautions(0, 0.003, vague)
+    assert not cautions(0, 0.03)
+    assert not cautions(0, 0.003, lag=5000)
+
+
+def test_a_copy_is_found_in_a_log_of_two_rates():
+    table = readings(times=np.r_[np.arange(0, 8, 0.5), np.arange(8, 400, 8.0)])
+    for copy in (table.copy(), table[::2].round(1)):
+        with pytest.raises(tp.InputError, match="same readings"):
+            study(entry(table, **FACE), entry(copy, **FACE))
+
+
+def test_a_copy_too_coarse_to_prove_is_noted():
+    table = readings(times=TIMES[:7], sigma=0.02).round(1)
+    [note] = study(entry(table, **FACE), entry(table.copy(), **FACE)).cautions
+    assert "same readings as experiments[0]" in note
+    assert "both were kept" in note

@@ -1,22 +1,25 @@
 """How noisy a trace is, and how finely it was recorded, going by its readings alone."""
 
+import math
+
 import numpy as np
 
 _MEDIAN_OF_HALF_NORMAL = 0.6745
 _DIGITS = 4  # Differences smaller than this many decimals are those of floating point.
 
 
-def wiggles(times: np.ndarray, values: np.ndarray) -> np.ndarray:
+def wiggles(times: np.ndarray, values: np.ndarray, order: int = 3) -> np.ndarray:
     """What a parabola leaves of each four readings in a row: three fewer values than readings.
 
     Each is a third divided difference, Σ wⱼ yⱼ with wⱼ = 1 / Πₖ (tⱼ − tₖ), over the length of w.
-    Under independent noise it then has the noise's own standard deviation.
+    Under independent noise it then has the noise's own standard deviation. A higher `order` takes
+    more readings, and leaves less of a smooth curve.
     """
-    count = max(len(times) - 3, 0)
+    count = max(len(times) - order, 0)
     total, squares = np.zeros((2, count))
-    for j in range(4):
-        apart = [times[j : j + count] - times[k : k + count] for k in range(4) if k != j]
-        weight = 1 / (apart[0] * apart[1] * apart[2])
+    for j in range(order + 1):
+        apart = (times[j : j + count] - times[k : k + count] for k in range(order + 1) if k != j)
+        weight = 1 / math.prod(apart)
         total += weight * values[j : j + count]
         squares += weight**2
     return total / np.sqrt(squares)

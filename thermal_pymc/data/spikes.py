@@ -4,6 +4,7 @@ Readings that stick out are set aside together, so that one spike cannot hide an
 held against a parabola through the nearest of the rest, and put back unless it passes every test.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -75,10 +76,14 @@ def find_spikes(trace: Trace, drive: Drive, initial: float = np.nan) -> np.ndarr
         # A large one may have failed only for want of the small ones as its neighbours.
         is_kept = is_spike | (heights > np.median(heights[~is_spike]))
         suspects, heights = suspects[is_kept], heights[is_kept]
-    suspects = suspects[~_in_zigzag(suspects, heights)]
+    is_real = np.zeros(len(suspects), bool)
     if len(suspects) and drive.histories:
-        return suspects[~_follows_load(trace, suspects, drive)]
-    return suspects
+        is_real = _follows_load(trace, suspects, drive)
+    for chain in _zigzags(suspects, heights):
+        # A cycle needs a cause, which only a model with loads of its own could hide.
+        may_be_hidden = not drive.is_complete and not _is_one_value(trace, suspects[chain])
+        is_real[chain] |= may_be_hidden or is_real[chain].any()
+    return suspects[~is_real]
 
 
 def _suspects(trace: Trace) -> tuple[np.ndarray, np.ndarray]:
@@ -92,6 +97,9 @@ def _suspects(trace: Trace) -> tuple[np.ndarray, np.ndarray]:
     for batch in np.array_split(bent, len(bent) // 10_000 + 1):
         heights[batch + 1] = abs(_off_the_line(trace, batch))
     found = bent[(heights[bent + 1] >= heights[bent]) & (heights[bent + 1] > heights[bent + 2])]
+    if len(repeats := _repeats(trace)):
+        found = np.union1d(np.setdiff1d(found, np.r_[repeats - 1, repeats + 1]), repeats)
+        heights[repeats + 1] = abs(trace.values[repeats] - trace.values[repeats - 1])
     most = min(len(trace) // 4, len(trace) - _FEWEST_NEIGHBOURS)
     found = np.sort(found[np.argsort(-heights[found + 1])[:most]])
     return found, heights[found + 1]
@@ -114,14 +122,32 @@ def _off_the_line(trace: Trace, indices: np.ndarray) -> np.ndarray:
     return trace.values[indices] - np.median(y - slope * x, 1)
 
 
-def _in_zigzag(indices: np.ndarray, heights: np.ndarray) -> np.ndarray:
-    """Four or more alike, close together, are a quick cycle or a burst of noise: none is lone."""
-    is_alike = np.zeros(len(indices), bool)
+def _zigzags(indices: np.ndarray, heights: np.ndarray) -> Iterator[np.ndarray]:
+    """Each set of four or more that are alike and close together, which may be a quick cycle."""
     for chain in np.split(np.arange(len(indices)), np.flatnonzero(np.diff(indices) > 3) + 1):
-        if len(chain) >= 4:
-            alike = heights[chain] < 5 * np.median(heights[chain])
-            is_alike[chain] = alike & (alike.sum() >= 4)
-    return is_alike
+        if len(chain) >= 4 and (alike := heights[chain] < 5 * np.median(heights[chain])).sum() >= 4:
+            yield chain[alike]
+
+
+def _is_one_value(trace: Trace, indices: np.ndarray) -> bool:
+    """Whether they are a logger's fixed value. Real peaks would differ, as their neighbours do."""
+    between = np.setdiff1d(np.arange(indices[0], indices[-1]), indices)
+    varies = np.ptp(trace.values[between]) > 2 * trace.resolution
+    return not np.ptp(trace.values[indices]) and bool(varies or trace.values[indices[0]] == 0)
+
+
+def _repeats(trace: Trace) -> np.ndarray:
+    """Readings that stick out to one value, two rows apart. So many would mislead a median."""
+    values, noise = trace.values, trace.noise[1:-1]
+    up, down = values[1:-1] - values[:-2], values[1:-1] - values[2:]
+    peaks = 1 + np.flatnonzero((up * down > 0) & (np.minimum(abs(up), abs(down)) > FAR * noise))
+    peaks = peaks[peaks < len(trace) - 2]
+    pairs = peaks[np.isin(peaks + 2, peaks) & (values[peaks] == values[peaks + 2])]
+    # The good readings between them stick out too, and may be equal, but the trace has their like.
+    found = np.union1d(pairs, pairs + 2)
+    rest = np.delete(np.arange(len(trace)), peaks)
+    gaps = values[found] - np.interp(trace.times[found], trace.times[rest], values[rest])
+    return found[abs(gaps) > abs(values[found] - values[found - 1]) / 2]
 
 
 class _Comparison:

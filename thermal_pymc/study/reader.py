@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from thermal_pymc.data.drive import Drive
 from thermal_pymc.data.table import Table
 from thermal_pymc.errors import InputError, at_place, suggestion
 from thermal_pymc.models.interface import InputSpec
@@ -26,6 +27,7 @@ from thermal_pymc.study.screening import Screen, drive_of, left_out_table, trace
 from thermal_pymc.study.sensor import Sensor
 from thermal_pymc.study.simulator import Simulator
 from thermal_pymc.study.slots import is_name
+from thermal_pymc.study.unresponsive import ResponseCheck
 
 
 @dataclass
@@ -242,6 +244,7 @@ class Reader:
             plausibility.check_above_absolute_zero(rows, unit, table)
         if not np.isnan(initial):
             self.cautions += StartCheck(read, model, screen.drive, table, unit).notes(rows)
+        self.cautions += ResponseCheck(read, model, screen.drive, table, unit).notes(rows)
         excursions = screen.excursions(rows)
         self.cautions += screen.notes
         if align:
@@ -252,7 +255,7 @@ class Reader:
             zero = layout.crossing_time(rows, align.sensor, align.level, table.source)
             rows, left = rows.assign(time=rows.time - zero), left.assign(time=left.time - zero)
             excursions[["start", "end"]] -= zero
-        self.listings += self._listings(read, rows, section, table, place)
+        self.listings += self._listings(read, rows, section, table, place, screen.drive)
         readings, left = readings_array(rows), left_out_table(left)
         return replace(read, readings=readings, left_out=left, excursions=excursions)
 
@@ -263,6 +266,7 @@ class Reader:
         section: schema.ExperimentSection,
         table: Table,
         place: str,
+        drive: Drive,
     ) -> Iterator[Listing]:
         """Readings before the start are no part of a test, and may be an earlier test's."""
         origin = id(section.data) if section.file is None else Path(table.source).resolve()
@@ -271,7 +275,10 @@ class Reader:
             column = table.column(layout.column_of(sensor.name, section))
             words = f"{place}, sensor {sensor.name!r} in {table.source}"
             lines = rows.index.to_numpy()[own[counts]]
-            yield Listing(words, (origin, column), lines, table.row_word, trace[counts])
+            conditions = read.nominal, read.load, sensor.depth
+            yield Listing(
+                words, (origin, column), lines, table.row_word, trace[counts], drive, conditions
+            )
 
     def _measurement(
         self, name: str, entry: schema.MeasuredSection, inputs: Inputs, table: Table

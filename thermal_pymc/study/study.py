@@ -381,7 +381,7 @@ def _experiments(keys: schema.StudySection, reader: Reader) -> list[Experiment]:
         raise InputError(f"{total:,} readings are over the limit of {MOST_READINGS:,}; thin them")
     is_scored_alone = keys.validation and not (keys.validation.joint or keys.rivals)
     is_pooled = bool(keys.calibrate or keys.compliance or not is_scored_alone)
-    check_distinct_readings(reader.listings, is_pooled)
+    reader.cautions += check_distinct_readings(reader.listings, is_pooled)
     if keys.calibrate and (hold_out := keys.calibrate.hold_out):
         with at_place("calibrate.hold_out"):
             experiments = with_hold_out(experiments, hold_out, reader.instruments.time_unit)
