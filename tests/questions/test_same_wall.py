@@ -13,7 +13,6 @@ from scipy.optimize import least_squares
 
 import thermal_pymc as tp
 from thermal_pymc.errors import ConvergenceWarning
-from thermal_pymc.questions.calibration.solver_check import solver_influence
 
 # The series solution, in plain Python so that a run of the command starts quickly.
 WALL = """
@@ -140,4 +139,4 @@ def test_your_own_draws_on_a_coarse_mesh_give_no_conclusion(problem):
     mean, sd = problem.least_squares()
     moved = np.abs((result.parameters["mean"] - mean) / sd).max()
     assert not result.converged
-    assert solver_influence(result.campaign, result.thinned(400)) == pytest.approx(moved, rel=0.3)
+    assert result.solver_influence == pytest.approx(moved, rel=0.3)

@@ -23,6 +23,9 @@ from thermal_pymc.study.experiment import Experiment, thinned
 WORTH_REFINING, WORTH_A_FLAG = 0.15, 0.3
 _SOLVES = 100
 
+# Takes differences at a trace's points, as (..., points), to units of their errors.
+Whitening = Callable[[np.ndarray], np.ndarray]
+
 
 class Size(NamedTuple):
     """An error's RMS, that in units of the other errors, and its influence on the posterior."""
@@ -40,16 +43,20 @@ class Response(NamedTuple):
 
     sensor: str
     times: np.ndarray
-    whitened: Callable[[np.ndarray], np.ndarray]
+    whitened: Whitening
     slopes: np.ndarray
 
 
-def responses(campaign: Campaign, draws: Draws, index: int) -> Iterator[Response]:
+def responses(
+    campaign: Campaign, draws: Draws, index: int, *, with_surrogate: bool = False
+) -> Iterator[Response]:
     """One for each fitted trace of the experiment at that position.
 
     The model is solved at a few of the draws, which give its slopes J by regression. Then
     cov(θ, f) = cov(θ, θ) J, and all the draws give cov(θ, θ). Chance correlations in a few draws
     would add up over the experiments.
+
+    A surrogate's error belongs in Σ, `with_surrogate`, unless it is itself the error to be weighed.
     """
     experiment = campaign.study.experiments[index]
     model, inputs = campaign.prepared.model_of(experiment), campaign.inputs_of(index, draws)
@@ -59,10 +66,32 @@ def responses(campaign: Campaign, draws: Draws, index: int) -> Iterator[Response
     solved = {name: v[picks] if np.size(v) > 1 else v for name, v in inputs.items()}
     centred = scores[picks] - scores[picks].mean(0)
     for name, times in campaign.covariance.points(index).items():
-        whitened = partial(campaign.covariance.whitened, index, name, terms)
+        whitened: Whitening = partial(campaign.covariance.whitened, index, name, terms)
+        if with_surrogate and campaign.errors.has("surrogate"):
+            place = np.array(experiment.sensors[name].depth)
+            if error := model.error(solved, place, times):
+                size = campaign.errors.value("surrogate", terms)
+                whitened = _with_further_error(whitened, size * error.typical_errors())
         outputs = experiment.sensors[name].shown(model, solved, times) + np.zeros((len(picks), 1))
         changes = np.nan_to_num(whitened(outputs - np.nanmean(outputs, 0)))  # picks × bins
         yield Response(name, times, whitened, (np.linalg.pinv(centred) @ changes).T @ correlation)
+
+
+def _with_further_error(whitened: Whitening, rows: np.ndarray) -> Whitening:
+    """The whitening once Σ also holds an error whose covariance is rowsᵀ rows.
+
+    With whitened(rows) = U S Vᵀ, what was white has the covariance I + V S² Vᵀ, and
+
+        (I + V S² Vᵀ)^−½ = I + V ((I + S²)^−½ − I) Vᵀ
+    """
+    _, sizes, axes = np.linalg.svd(np.nan_to_num(whitened(rows)), full_matrices=False)
+    changes = 1 / np.hypot(1, sizes) - 1
+
+    def further(differences: np.ndarray) -> np.ndarray:
+        white = whitened(differences)
+        return white + (white @ axes.T * changes) @ axes
+
+    return further
 
 
 def _scores(experiment: Experiment, inputs: Mapping[str, Any]) -> np.ndarray:

@@ -112,11 +112,6 @@ def checked(campaign: Campaign, draws: Draws) -> SolverCheck:
     return check
 
 
-def solver_influence(campaign: Campaign, draws: Draws) -> float:
-    """By how many standard deviations a mesh, or interpolating outputs, moves the posterior."""
-    return checked(campaign, draws).influence
-
-
 def finer_solvers(campaign: Campaign, check: SolverCheck) -> dict[Load, Conduction]:
     """For each load whose solver can be bettered, one that suits the posterior.
 
@@ -199,7 +194,7 @@ def _influence(campaign: Campaign, draws: Draws, tried: list[dict[str, np.ndarra
         if not any(each.any() for each in errors.values()):
             continue
         shifts = np.zeros((len(tallies), len(experiment.priors)))
-        for name, _, whitened, slopes in responses(campaign, draws, index):
+        for name, _, whitened, slopes in responses(campaign, draws, index, with_surrogate=True):
             for tally, shift, error in zip(tallies, shifts, errors[name], strict=True):
                 tally.add_trace(error**2, whitened(error) ** 2)
                 shift += whitened(error) @ slopes
