@@ -21,6 +21,7 @@ from thermal_pymc.questions.inquiry import Inquiry
 from thermal_pymc.report.folder import plain, to_json
 from thermal_pymc.report.sections.vv20 import fragment
 from thermal_pymc.report.vv20 import plot_vv20
+from thermal_pymc.study.meshing import whole_case
 
 # After 100 s this slab is still semi-infinite, and its face has risen by 2 q √(t / (π k ρC)).
 KNOWN = {"initial": 25, "q": 1000, "k": 0.1, "rho_c": 4e5, "thickness": 0.1}
@@ -188,11 +189,29 @@ def test_the_numerical_term_follows_the_solvers_true_error():
     times = np.linspace(100, 1000, 10)
     exact = 25 + 1000 * rise_per_flux(0.1, 4e5, 0.02, 0, times)
     model = wall(tolerance="1%")
-    rows = rows_of(slab({"thickness": 0.02}, experiment(times, exact), model=model))
+    prepared = tp.prepare(slab({"thickness": 0.02}, experiment(times, exact), model=model))
+    rows = rows_of(prepared)
     # The readings are exact, so E is the solver's error, and u_num should be 3 / 2 of that.
     assert rows.E.abs().max() > 0.01
-    np.testing.assert_allclose(rows.u_num, 1.5 * rows.E.abs(), atol=0.3 * rows.E.abs().max())
+    excess, allowed = rows.u_num - 1.5 * rows.E.abs(), 0.3 * rows.E.abs().max()
+    assert (excess > -allowed).all()
+    # Where the error changes sign on the finer mesh it is not yet of second order, and Richardson's
+    # estimate must overstate it.
+    case = whole_case(prepared.study.experiments[0])
+    [finer] = tp.forward_model(prepared).reference.evaluate(case.inputs, case.place, times)
+    keeps_sign = (finer - exact) * rows.E > 0
+    assert keeps_sign.sum() >= 8 and (excess[keeps_sign] < allowed).all()
     np.testing.assert_allclose(rows.u_val, np.hypot(rows.u_num, 0.3))
+
+
+def test_the_numerical_term_and_the_reported_solver_error_are_one_estimate():
+    # Under a pulse, the solver is checked against more than its own mesh halved.
+    pulse = {"times": [0, 140, 141, 142, 300], "values": [0, 0, 20, 0, 0], "scale": "q"}
+    model, times = wall(front={"flux": pulse}, tolerance="3%"), np.array([143.0, 150, 200, 300])
+    prepared = tp.prepare(slab({"thickness": 0.02}, experiment(times), model=model))
+    case = whole_case(prepared.study.experiments[0])
+    error = tp.forward_model(prepared).discretisation_error(case)
+    assert error > 0.01 and rows_of(prepared).u_num.max() == pytest.approx(1.5 * error)
 
 
 def own_function(folder, body, data, **model):

@@ -73,7 +73,7 @@ class Budget:
         solver = model.original if isinstance(model, Emulated) else model
         of_mesh = dict.fromkeys(times, np.zeros(1))
         if isinstance(solver, Conduction):
-            coarse, fine = (self._nominally_shown(s, times) for s in (solver, solver.halved()))
+            coarse, fine = (self._nominally_shown(s, times) for s in (solver, solver.reference))
             of_mesh = {name: RICHARDSON * (coarse[name] - fine[name]) for name in times}
         found = {}
         for name, at in times.items():

@@ -114,10 +114,6 @@ class Conduction(ForwardModel):
         """The same model with every step halved."""
         return self._with_steps(stepping.halved(np.array(self.steps)))
 
-    def halved(self) -> Self:
-        """The same model with every spacing and every step halved."""
-        return self.on_finer_mesh().with_finer_steps()
-
     @cached_property
     def reference(self) -> Self:
         """A model at least twice as fine, which misses nothing that the histories do.
