@@ -32,6 +32,8 @@ def test_docstring_has_its_sections(name):
     subject, sections = documented(name), sections_of(docstring_of(name))
     is_exception = inspect.isclass(subject) and issubclass(subject, Exception)
     required = ["Examples"] if is_exception else ["Parameters", "Returns", "Examples"]
+    if subject is Calibration:  # Users are given one to read, and never call the class.
+        required = ["Attributes", "Examples"]
     assert [heading for heading in required if not sections.get(heading)] == []
     assert ">>> " in sections["Examples"]
 

@@ -50,16 +50,21 @@ def calibrated(posed_as):
     return cache(lambda kind: tp.calibrate(posed_as(kind).prepared, chains=2, cores=1, **QUIET))
 
 
+def on_the_mesh_of(campaign, posed):
+    """The battery's first mesh is coarse, so the oracle reads the one that an answer ended with."""
+    if posed.kind == "battery":
+        posed = posed.but()
+        vars(posed)["prepared"] = campaign.prepared
+    return posed
+
+
 @pytest.fixture(scope="module")
 def as_calibrated(posed_as, calibrated):
-    """The problem and its calibration. The oracle reads the battery's mesh as that refined it."""
+    """The problem and its calibration."""
 
     def of(kind):
-        posed, result = posed_as(kind), calibrated(kind)
-        if kind == "battery":
-            posed = posed.but()
-            vars(posed)["prepared"] = result.campaign.prepared
-        return posed, result
+        result = calibrated(kind)
+        return on_the_mesh_of(result.campaign, posed_as(kind)), result
 
     return of
 
@@ -114,8 +119,8 @@ def test_validate(posed_as, kind):
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_joint_factor(posed_as, kind):
-    posed = posed_as(kind)
-    assert_has_the_joint_factors(posed, tp.joint_factor(posed.prepared, 0.8, random_seed=0))
+    result = tp.joint_factor((posed := posed_as(kind)).prepared, 0.8, random_seed=0)
+    assert_has_the_joint_factors(on_the_mesh_of(result.adequacy.posterior.campaign, posed), result)
 
 
 @pytest.mark.parametrize("kind", KINDS)

@@ -68,13 +68,16 @@ def test_tuning_does_not_depend_on_units():
 
 
 @pytest.mark.filterwarnings("ignore::thermal_pymc.ConvergenceWarning")
-@pytest.mark.parametrize("update_biases", [True, False])
-def test_steps_for_pm_sample_run_the_same_schedule(update_biases):
+@pytest.mark.parametrize(("update_biases", "cores"), [(True, 2), (False, 1)])
+def test_steps_for_pm_sample_run_the_same_schedule(update_biases, cores):
+    """PyMC's processes give the same draws at a higher cost, so only one case uses them."""
     # Wide noise, so that PyMC's slow loop mixes within the time of a test.
     model = tp.network(slab_study(sigma=2.0, bias=6.0))
     steps = tp.metropolis_steps(model, update_biases=update_biases)
     assert sum(isinstance(step, pm.Metropolis) for step in steps) == (5 if update_biases else 3)
-    stock = pm.sample(12_000, chains=2, cores=2, step=steps, model=model, random_seed=0, quiet=True)
+    stock = pm.sample(
+        12_000, chains=2, cores=cores, step=steps, model=model, random_seed=0, quiet=True
+    )
     ours, other = (
         tp.sample(model, update_biases=option, random_seed=0)
         for option in (update_biases, not update_biases)
