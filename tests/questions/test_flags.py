@@ -220,6 +220,25 @@ def test_a_brief_reading_over_the_limit_counts_where_it_bears_on_the_design(coun
     assert not words or ("left out of the fit as a spike" in found[-1]) == (count == 1)
 
 
+def test_a_harsher_tests_reading_counts_less_its_excess():
+    """The test is at twice the design's load, which explains all but its spike."""
+    half = requirement(limit=25 + 0.5 * (PEAK - 25) + 5, inputs={"q": 500})
+    assert "harsher conditions explain only" in objections(with_a_jump(300, 1), half)[-1]
+    assert not objections(sound(), half)
+
+
+def test_the_models_error_grows_with_the_rise_so_far():
+    """A slab that is only heated is never under its initial 25. Its peak has the whole error."""
+
+    def assessed(**keys):
+        study = slab_study([readings()], compliance=keys)
+        return tp.compliance(study, sound(), random_seed=0)
+
+    assert assessed(lower_limit=24.99, peak_until=1000).probability < 1e-9
+    throughout, at_the_end = (assessed(limit=PEAK, **{key: 1000}) for key in ("peak_until", "time"))
+    assert throughout.peak_sd == pytest.approx(at_the_end.peak_sd, rel=0.01)
+
+
 def test_a_simulator_tells_which_conditions_are_milder():
     """Its outputs begin after the window does. The lump reads 61 at 160 s, and ends at 63."""
     keys = lump_test()
@@ -236,7 +255,7 @@ def test_a_simulator_tells_which_conditions_are_milder():
 
 
 def test_a_reading_under_a_lower_limit_counts():
-    asked = {"peak_from": 700, "lower_limit": 200}
+    asked = {"peak_from": 700, "lower_limit": 200, "depth": 0}
     assert "under the lower limit" in objections(with_a_jump(-50, 3), requirement(**asked))[-1]
     assert not objections(sound(), requirement(**asked))
 

@@ -12,6 +12,7 @@ from thermal_pymc.models.builtin.wall import Wall
 from thermal_pymc.physics.description import History, histories_of
 from thermal_pymc.study import schema
 from thermal_pymc.study.experiment import Experiment
+from thermal_pymc.study.extreme_place import is_front_the_extreme, joints_at
 from thermal_pymc.study.reader import Reader
 from thermal_pymc.study.simulator import Simulator
 from thermal_pymc.study.slots import is_name
@@ -38,6 +39,8 @@ class Requirement:
         positions they are positions.
     is_anywhere
         Whether every depth counts. The sensors of `conditions` are then only the two faces.
+    joints
+        For each sensor on a contact resistance, its number and the next layer's. Both sides count.
     """
 
     limit: float
@@ -46,12 +49,12 @@ class Requirement:
     lower_limit: float
     window: tuple[float, float]
     is_anywhere: bool = False
+    joints: tuple[tuple[int, int], ...] = ()
 
     @property
     def sides(self) -> list[int]:
         """+1 if there is an upper limit, and −1 if there is a lower one."""
-        limits = {1: self.limit, -1: self.lower_limit}
-        return [side for side, limit in limits.items() if np.isfinite(limit)]
+        return _sides(self.limit, self.lower_limit)
 
     def limit_on(self, side: Any) -> np.ndarray:
         return np.where(side > 0, self.limit, self.lower_limit)
@@ -67,7 +70,13 @@ def read_requirement(reader: Reader, section: schema.ComplianceSection) -> Requi
     # At time zero nothing has happened yet, and a simulator need not have an output there.
     times = times[times > 0] if has_time else times
     conditions = reader.conditions("compliance", section.inputs, sensors, times)
-    if is_anywhere := section.depth == ANYWHERE and model.sensors is None:
+    is_anywhere = section.depth == ANYWHERE and model.sensors is None
+    if section.depth is None and model.sensors is None:
+        is_anywhere = not all(
+            is_front_the_extreme(model, conditions, side, is_from_the_start=start == 0)
+            for side in _sides(limit, lower_limit)
+        )
+    if is_anywhere:
         faces = {"front face": 0.0, "back face": model.deepest(conditions.nominal)}
         sensors = {name: schema.SensorSection(depth=depth) for name, depth in faces.items()}
         conditions = reader.conditions("compliance", section.inputs, sensors, times)
@@ -82,12 +91,19 @@ def read_requirement(reader: Reader, section: schema.ComplianceSection) -> Requi
     elif start < end:
         # The hottest place may lie between the stated positions.
         conditions = conditions.at(np.union1d(times, np.linspace(start, end, _PLACES_FOR_A_PEAK)))
-    return Requirement(limit, section.requirement, conditions, lower_limit, window, is_anywhere)
+    joints = () if is_anywhere else joints_at(model, conditions)
+    return Requirement(
+        limit, section.requirement, conditions, lower_limit, window, is_anywhere, joints
+    )
 
 
 def values_of(history: History, inputs: dict[str, float]) -> np.ndarray:
     """At each of its times, before its factors, which do not change its shape."""
     return np.array([inputs[slot] if isinstance(slot, str) else slot for slot in history.values])
+
+
+def _sides(limit: float, lower_limit: float) -> list[int]:
+    return [side for side, each in ((1, limit), (-1, lower_limit)) if np.isfinite(each)]
 
 
 def _limits(section: schema.ComplianceSection, unit: str) -> tuple[float, float]:
@@ -114,7 +130,7 @@ def _sensors(
         raise InputError(f'depth = "{ANYWHERE}" covers every place; give it alone, with no list')
     if named is None:
         if section.sensor is not None:
-            raise InputError("this model takes a `depth`, 0 by default; remove `sensor`")
+            raise InputError("this model takes a `depth`; remove `sensor`")
         if section.depth in (None, ANYWHERE):
             depths = [0.0]
         if len(depths) == 1:

@@ -11,7 +11,7 @@ from thermal_pymc.models.builtin.conduction import Conduction
 from thermal_pymc.questions import adequacy
 from thermal_pymc.questions.calibration.calibrate import calibration_of
 from thermal_pymc.questions.calibration.result import Calibration
-from thermal_pymc.questions.compliance import readings, solver_check, surrogate_check
+from thermal_pymc.questions.compliance import output_check, readings, solver_check, surrogate_check
 from thermal_pymc.questions.compliance.pairing import require_same_basis
 from thermal_pymc.questions.compliance.peaks import band_of, failure_modes, peak_of
 from thermal_pymc.questions.compliance.result import SURE, Compliance, ComplianceAnswer
@@ -89,7 +89,7 @@ def _assessed(
     """`prepared` has the models that the calibration ended with, if it was of this very study."""
     with one_blas_thread():
         states = States(prepared, calibration, inquiry.seed)
-        found = solver_check.with_interpolation_checked(_checked(states))
+        found = output_check.with_interpolation_checked(_checked(states))
         survey, requirement, conditions = found.survey, states.requirement, states.conditions
         # What was fitted is the calibration's to say, and another study may hold out other tests.
         tests, model = calibration.study if calibration else prepared.study, survey.grid.model
@@ -146,12 +146,13 @@ def _checked(states: States) -> Sampled:
     prepared, conditions = states.prepared, states.conditions
     prepared.require_covered(conditions)
     # A surrogate knows only the depths that it was fitted at.
-    is_served = conditions.load in prepared.surrogates and not states.requirement.is_anywhere
+    has_more_depths = states.requirement.is_anywhere or states.requirement.joints
+    is_served = conditions.load in prepared.surrogates and not has_more_depths
     if is_served and (found := solver_check.with_original_checked(surrogate_check.refined(states))):
         return found
     if isinstance(prepared.study.model, Conduction):
         return solver_check.refined(states)
-    return solver_check.called_directly(states)
+    return output_check.called_directly(states)
 
 
 def _why_undecided(found: Sampled) -> list[str]:
@@ -205,9 +206,9 @@ def _drivers(found: Sampled) -> pd.DataFrame:
     if total := sum(squares.values()):
         rows += [(name, "variability", square / total) for name, square in squares.items()]
     if np.ptp(found.draws):
-        errors = (
-            states.specimens.error_scores * found.survey.margins.error_sd(states.specimens)[:, 0]
-        )
+        errors = states.specimens.error_scores * found.survey.margins.error_sd(
+            states.specimens
+        ).max(1)
         knowledge = pd.DataFrame(states.values | {"the model's own error": errors})
         ranks = knowledge.iloc[found.which].reset_index(drop=True).rank()
         shares = ranks.loc[:, ranks.std() > 0].corrwith(pd.Series(found.draws).rank()) ** 2

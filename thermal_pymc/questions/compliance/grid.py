@@ -10,7 +10,11 @@ from thermal_pymc.models.builtin.wall import Wall
 from thermal_pymc.models.interface import ForwardModel
 from thermal_pymc.study.requirement import Requirement
 
-_SPOTS_IN_A_LAYER = 6
+_SPOTS_IN_A_LAYER, _TIMES_OF_A_MOVING_PEAK = 6, 4
+# Past a contact resistance the temperature jumps. Its far side is this share into the next layer.
+_JUST_BEHIND = 1e-6
+# What is added to a sensor's number for the two sides of a contact resistance that it lies on.
+_BEFORE_A_JOINT, _BEHIND_A_JOINT = 0.25, 0.5
 
 
 class LimitStates(NamedTuple):
@@ -58,8 +62,9 @@ class Grid:
         if requirement.is_anywhere:
             layers = len(model.layers) if isinstance(model, Wall) else 1
             spots = np.linspace(0, layers, _SPOTS_IN_A_LAYER * layers + 1)
-            # Past a contact resistance the temperature jumps, so both of its sides are read.
-            spots = np.union1d(spots, np.arange(1, layers) + 1e-6)
+            spots = np.union1d(spots, np.arange(1, layers) + _JUST_BEHIND)
+        for sensor, _ in requirement.joints:
+            spots = np.union1d(spots, [sensor + _BEFORE_A_JOINT, sensor + _BEHIND_A_JOINT])
         return cls(requirement, model, spots, np.unique(np.r_[start, times.clip(start, end)]))
 
     @property
@@ -99,7 +104,13 @@ class Grid:
             )
         else:
             lengths = [each.place(inputs) for each in self.requirement.conditions.sensors.values()]
-            shares = 1.0 * (spots == np.arange(len(lengths))[:, None])
+            numbers = list(np.arange(float(len(lengths))))
+            for sensor, layer in self.requirement.joints:
+                thicknesses = self._thicknesses(inputs)
+                joint = sum(thicknesses[:layer])
+                lengths += [joint, joint + _JUST_BEHIND * thicknesses[layer]]
+                numbers += [sensor + _BEFORE_A_JOINT, sensor + _BEHIND_A_JOINT]
+            shares = 1.0 * (spots == np.array(numbers)[:, None])
         return np.column_stack(np.broadcast_arrays(*map(np.atleast_1d, lengths))) @ shares
 
     def sensor_at(self, spot: float) -> str:
@@ -132,6 +143,17 @@ def that_can_lead(excesses: np.ndarray, sides: np.ndarray, allowed: np.ndarray) 
                 break
             best = own[waiting[0]].argmax()
     return np.array(kept)
+
+
+def with_those_between(leading: np.ndarray, states: LimitStates) -> np.ndarray:
+    """A peak that was found at several times moves, and may fall at any output between them."""
+    kept, traces = [leading], states.spot + 1j * states.side
+    for trace in np.unique(traces[leading]):
+        times = states.time[leading[traces[leading] == trace]]
+        if len(times) >= _TIMES_OF_A_MOVING_PEAK:
+            is_between = (states.time >= times.min()) & (states.time <= times.max())
+            kept.append(np.flatnonzero(is_between & (traces == trace)))
+    return np.concatenate(kept)
 
 
 def _halved(values: np.ndarray) -> np.ndarray:

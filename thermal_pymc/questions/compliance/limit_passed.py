@@ -1,4 +1,4 @@
-"""Readings that themselves pass a limit, in the requirement's conditions or in milder ones.
+"""Readings that themselves pass a limit, less whatever their test was harsher by.
 
 Every reading counts, fitted or held out, and so does a spike that was left out without the user's
 say. Nothing is binned, since a short excursion is just what a limit is about.
@@ -13,10 +13,12 @@ import numpy as np
 import pandas as pd
 from scipy.ndimage import median_filter
 
+from thermal_pymc.models.builtin.wall import Wall
 from thermal_pymc.models.interface import ForwardModel
 from thermal_pymc.models.priors import Prior
 from thermal_pymc.questions.calibration.checks.doubt import in_unit, rare_score
 from thermal_pymc.questions.calibration.result import Calibration
+from thermal_pymc.questions.compliance.grid import Grid
 from thermal_pymc.questions.simulation import meshed_for, typical_of
 from thermal_pymc.study.experiment import Experiment, thinned
 from thermal_pymc.study.prepared import covered
@@ -28,8 +30,8 @@ _BY_NOISE = 0.02
 _WITHIN_REACH = 5.0  # in sd of the noise; readings further from the limit are no trials of it
 # A run of readings needs to pass by less. Noise may be correlated, so no run counts as longer.
 _RUNS = (1, 5, 15)
-# A test that the model finds harsher by up to this share of the rise counts, less that excess.
-_ABOUT_AS_HARSH = 0.05
+# A harsher test may also be off by this many sd of the model's error in its extra rise.
+_MODEL_ERRORS = 3.0
 _DRAWS, _MOST_TIMES, _DEPTHS = 200, 400, 9
 
 
@@ -42,7 +44,7 @@ class _Passing(NamedTuple):
     time: float
     observed: float
     line: int | None
-    is_in_same_conditions: bool = True
+    harsher_by: float | None = None  # None in the requirement's very conditions
 
 
 def limits_passed(calibration: Calibration, requirement: Requirement) -> list[str]:
@@ -79,8 +81,8 @@ class _Search:
                 continue
             passing = self._passing(experiment, name, rows, side)
             if passing and not self._is_in_same_conditions(experiment, rows):
-                by = passing.by - self._harsher_by(index, name, rows.time.to_numpy(), side)
-                passing = passing._replace(by=by, is_in_same_conditions=False) if by > 0 else None
+                excess = self._harsher_by(index, name, rows.time.to_numpy(), side)
+                passing = self._passing(experiment, name, rows, side, excess)
             yield passing
 
     def _is_at_the_place(self, experiment: Experiment, name: str) -> bool:
@@ -122,11 +124,16 @@ class _Search:
         return rows[is_within].sort_values("time")
 
     def _passing(
-        self, experiment: Experiment, name: str, rows: pd.DataFrame, side: int
+        self,
+        experiment: Experiment,
+        name: str,
+        rows: pd.DataFrame,
+        side: int,
+        harsher_by: float | None = None,
     ) -> _Passing | None:
         """The median of a run of n readings has √(π / 2n) of one reading's noise."""
         times, values = rows.time.to_numpy(), rows.observed.to_numpy()
-        limit = float(self._requirement.limit_on(np.array(side)))
+        limit = float(self._requirement.limit_on(np.array(side))) + side * (harsher_by or 0.0)
         if (beyond := side * (values - limit)).max() <= 0:
             return None
         at_the_limit = np.full(len(times), limit)
@@ -145,12 +152,14 @@ class _Search:
             return None
         furthest = rows.iloc[beyond.argmax()]
         line = None if np.isnan(furthest.line) else int(furthest.line)
-        return _Passing(by, experiment.name, name, furthest.time, furthest.observed, line)
+        return _Passing(
+            by, experiment.name, name, furthest.time, furthest.observed, line, harsher_by
+        )
 
     def _harsher_by(self, index: int, name: str, times: np.ndarray, side: int) -> float:
         """How much further the model takes this specimen in its test than in the requirement's.
 
-        It is zero for a milder test, and infinite for one that is too harsh or cannot be compared.
+        It is zero for a milder test, and infinite for one that cannot be compared.
         """
         campaign, conditions = self._campaign, self._conditions
         experiment = campaign.study.experiments[index]
@@ -168,6 +177,9 @@ class _Search:
         if self._requirement.is_anywhere:
             deepest = model.deepest(inputs)
             places = [*np.linspace(0, deepest, _DEPTHS), min(sensor.depth, deepest)]
+        if self._requirement.joints or (self._requirement.is_anywhere and isinstance(model, Wall)):
+            grid = Grid.of(self._requirement, model)
+            places = [*places, *grid.places(inputs, grid.spots)[0]]
         asked = np.unique(conditions.table.time)
         design = model.evaluate(inputs, np.repeat(places, len(asked)), np.tile(asked, len(places)))
         test = sensor.shown(tested, specimen, times[thinned(len(times), _MOST_TIMES)])
@@ -178,7 +190,13 @@ class _Search:
         excess = np.max(side * test) - np.max(side * design)
         baseline = campaign.prepared.baseline(experiment, name)
         rise = np.ptp(design) if baseline is None else np.abs(design - baseline).max()
-        return max(excess, 0.0) if excess <= _ABOUT_AS_HARSH * rise else np.inf
+        if excess <= 0:
+            return 0.0
+        in_design, in_test = (
+            np.median(campaign.covariance.discrepancy_sd(self._draws, name, each))
+            for each in (rise, rise + excess)
+        )
+        return float(excess + _MODEL_ERRORS * (in_test - in_design))
 
     @cached_property
     def _design_inputs(self) -> dict[str, float]:
@@ -205,7 +223,10 @@ class _Search:
 def _in_words(calibration: Calibration, worst: _Passing, side: int, passed: int, count: int) -> str:
     study = calibration.study
     limit = "over the limit" if side > 0 else "under the lower limit"
-    conditions = "these very conditions" if worst.is_in_same_conditions else "conditions no harsher"
+    conditions = "these very conditions" if worst.harsher_by is None else "conditions no harsher"
+    if worst.harsher_by:
+        excess = in_unit(worst.harsher_by, study.temperature_unit, 2)
+        conditions = f"a test whose harsher conditions explain only {excess} of that"
     words = (
         f"{worst.sensor!r} in {worst.experiment!r} read "
         f"{in_unit(worst.observed, study.temperature_unit, 4)} at "

@@ -13,12 +13,14 @@ from typing import Any
 import numpy as np
 
 from thermal_pymc.questions.compliance.grid import Grid, LimitStates
+from thermal_pymc.questions.compliance.growth import growth_of, rises_at
 from thermal_pymc.questions.compliance.polynomial import Polynomial
 from thermal_pymc.questions.compliance.states import Specimens, States
 
 # From specimens' inputs, whether the model fails for each although it gives numbers.
 Failing = Callable[[Mapping[str, Any]], np.ndarray]
 _VALUES_AT_ONCE = 2**21
+_SHARES = np.linspace(0, 1, 5)  # of the largest rise, between which the error's sd is straight
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,25 +90,25 @@ class Margins:
 
     @cached_property
     def discrepancy_sd(self) -> np.ndarray:
-        """In each limit state. It goes with the median specimen's largest rise at that spot."""
-        spots, inverse = np.unique(self.limit_states.spot, return_inverse=True)
-        if not self.states.calibration:
-            return np.zeros(len(inverse))
-        rises = zip(spots, self._rises(spots), strict=True)
-        sd = [self.states.discrepancy_sd(self.grid.sensor_at(spot), rise) for spot, rise in rises]
-        return np.array(sd)[inverse]
-
-    def _rises(self, spots: np.ndarray) -> np.ndarray:
-        states, grid = self.states, self.grid
-        assert states.calibration
-        baselines = [states.prepared.baseline(states.conditions, grid.sensor_at(s)) for s in spots]
-        if None in baselines:
+        """In each limit state. It goes with the largest rise so far at that spot."""
+        states, grid, (spots, times, _) = self.states, self.grid, self.limit_states
+        sd, distinct = np.zeros(len(spots)), np.unique(spots)
+        if not states.calibration:
+            return sd
+        if states.prepared.study.axis != "time":
             # Along a position, the model's error is a share of the range of the readings.
             tests = states.calibration.study.experiments
-            return np.full(len(spots), max((np.ptp(e.readings.values) for e in tests), default=0.0))
-        places = grid.places(states.typical, np.repeat(spots, len(grid.times)))
-        traces = grid.model.evaluate(states.typical, places, np.tile(grid.times, len(spots)))
-        return abs(traces.reshape(len(spots), -1) - np.array(baselines)[:, None]).max(1)
+            span = max((np.ptp(each.readings.values) for each in tests), default=0.0)
+            for spot in distinct:
+                sd[spots == spot] = states.discrepancy_sd(grid.sensor_at(spot), span)
+            return sd
+        [in_window] = rises_at(states, grid, distinct, np.zeros((1, states.size))).max(2)
+        for spot, rise in zip(distinct, in_window, strict=True):
+            largest, shares = growth_of(states, grid).at(spot, times[spots == spot])
+            rises = _SHARES * max(largest, rise)
+            sizes = [states.discrepancy_sd(grid.sensor_at(spot), each) for each in rises]
+            sd[spots == spot] = np.interp(shares, _SHARES, sizes)
+        return sd
 
     def _batches(self, count: int) -> int:
         return min(count * len(self.limit_states.side) // _VALUES_AT_ONCE + 1, count)

@@ -12,7 +12,7 @@ from thermal_pymc.inference.results.convergence import mean_error
 from thermal_pymc.models.builtin.conduction import Conduction
 from thermal_pymc.questions.compliance.result import SURE
 from thermal_pymc.questions.compliance.states import States
-from thermal_pymc.questions.compliance.survey import Survey, mean_probability
+from thermal_pymc.questions.compliance.survey import Deciding, Survey, mean_probability
 
 _STANDARD_ERRORS = 2  # by which an estimate must clear its threshold
 _RESOLVED = 0.1  # the relative error up to which the posterior's own draws give the mean
@@ -91,13 +91,15 @@ class Sampled:
             return "meets"
         return "fails" if surest <= 1 - SURE else "undecided"
 
-    def with_error(self, errors: np.ndarray, words: str, remedy: str) -> "Sampled":
+    def with_error(
+        self, errors: np.ndarray, words: str, remedy: str, deciding: Deciding | None = None
+    ) -> "Sampled":
         """With `errors` in degrees at the survey's deciding points, which `words` describe.
 
         An error that is within its tolerance is carried. One that is not, and could change the
         verdict, withholds it.
         """
-        deciding = self.survey.deciding
+        deciding = deciding or self.survey.deciding
         if not (is_large := abs(errors) > deciding.allowed).any():
             return replace(self, shift=self.shift + deciding.shift(errors))
         error = f"{words} by about {abs(errors[is_large]).max():.2g} at the likeliest failures"

@@ -1,4 +1,4 @@
-"""A mesh, or the interpolation of a simulator's outputs, tried at the deciding specimens."""
+"""A solver's mesh and steps, tried at the deciding specimens."""
 
 from dataclasses import replace
 
@@ -6,23 +6,19 @@ import numpy as np
 
 from thermal_pymc.models.builtin.conduction import RICHARDSON, Conduction
 from thermal_pymc.models.builtin.wall import Wall
-from thermal_pymc.models.interface import Case, ForwardModel
-from thermal_pymc.models.simulators.called import Called
+from thermal_pymc.models.interface import Case
 from thermal_pymc.questions.compliance.grid import Grid
 from thermal_pymc.questions.compliance.margins import Margins
 from thermal_pymc.questions.compliance.sampling import Sampled, sampled
 from thermal_pymc.questions.compliance.states import States
 from thermal_pymc.questions.compliance.survey import Survey, surveyed
 from thermal_pymc.questions.simulation import meshed_for
-from thermal_pymc.study.preparation import direct_model
-from thermal_pymc.study.requirement import values_of
 
 _MOST_SURVEYS = 3
 # The most `_work` that halving may lead to. Without a polynomial every sample is a solve, so then
 # the lesser limits hold, each for as long as it gives a verdict.
 _MOST_WORK, _MOST_DIRECT_WORK = 600_000, (30_000, 200_000)
 _REMEDY = "lower the model's `tolerance`"
-_AROUND_A_PEAK = np.linspace(0, 1, 41)
 
 
 def refined(states: States) -> Sampled:
@@ -56,45 +52,17 @@ def with_original_checked(found: Sampled) -> Sampled | None:
     outputs = survey.grid.outputs
     assert outputs is not None
     as_run = replace(survey.grid, model=solver, times=outputs.clip(*survey.grid.times[[0, -1]]))
-    missed = _worst(survey, Grid.of(survey.states.requirement, solver)) - _worst(survey, as_run)
-    errors = _mesh_errors(survey, solver).sum(0) + abs(np.nan_to_num(missed))
+    # The deciding specimens are those that peak on an output, so others about them are solved too.
+    states, about = survey.states, survey.about_deciding
+    true, seen = (
+        Margins(states, grid, grid.states).at(np.vstack(list(about))).reshape(about.shape[:2])
+        for grid in (Grid.of(states.requirement, solver), as_run)
+    )
+    errors = _mesh_errors(survey, solver).sum(0) + abs(np.nan_to_num(true - seen)).max(1)
     checked = found.with_error(errors, "the solver errs", _REMEDY)
     # A wall is quick enough to be asked for a better probability, and not only for a verdict.
     is_rough = isinstance(solver, Wall) and np.any(errors > survey.deciding.allowed)
     return None if is_rough or checked.reasons != found.reasons else checked
-
-
-def called_directly(states: States) -> Sampled:
-    """A formula, or a user's function. One that takes its times is given more about each peak."""
-    conditions = states.conditions
-    model = states.prepared.model_of(conditions)
-    if states.requirement.is_anywhere:
-        model = states.prepared.study.model  # a slab, in place of any surrogate of it
-    survey = surveyed(states, Grid.of(states.requirement, model))
-    if isinstance(model, Called) and np.any(abs(_chord_errors(survey)) > survey.deciding.allowed):
-        outputs = survey.grid.outputs
-        assert outputs is not None
-        after = np.searchsorted(outputs, survey.margins.limit_states.time)
-        ends = outputs[np.clip([after - 1, after + 1], 0, len(outputs) - 1)]  # (2, limit states)
-        around = ends[0] + np.multiply.outer(_AROUND_A_PEAK, ends[1] - ends[0])
-        closer = conditions.at(np.union1d(around, conditions.table.time))
-        model = direct_model(states.prepared.study.model.under(conditions.load), [closer])
-        survey = surveyed(states, Grid.of(states.requirement, model))
-    return sampled(survey)
-
-
-def with_interpolation_checked(found: Sampled) -> Sampled:
-    """Only the user can give a simulator's outputs more closely, so the verdict may be withheld."""
-    if isinstance(found.states.prepared.study.model, Conduction):
-        return found  # a solver has been read between its surrogate's outputs
-    errors = _chord_errors(found.survey)
-    # An error that only strengthens the verdict cannot change it.
-    errors = {"meets": errors.clip(0), "fails": errors.clip(max=0)}.get(found.verdict or "", errors)
-    remedy = "give them more closely"
-    found = found.with_error(errors, "interpolating the model's outputs errs", remedy)
-    if found.verdict != "fails" and (skipped := _skipped_pulse(found.survey)):
-        return found.withheld(f"{skipped}, so the peak cannot be seen; {remedy}")
-    return found
 
 
 def _on_a_finer_mesh(survey: Survey, most_direct_work: int) -> tuple[Survey, np.ndarray]:
@@ -172,56 +140,3 @@ def _suited(
     suited = unmeshed.resolved([states.conditions.case(states.typical), *cases])
     assert isinstance(suited, Conduction)
     return suited, _mesh_errors(survey, suited)
-
-
-def _chord_errors(survey: Survey) -> np.ndarray:
-    """What a smooth curve through a simulator's outputs would add to each deciding margin."""
-    states, grid, points = survey.states, survey.grid.finer().finer(), survey.deciding.points
-    model, places = grid.model, grid.places(states.typical, grid.spots)[0]
-    errors = np.zeros(len(points))
-    if grid.outputs is None:
-        return errors
-    for row, inputs in enumerate(states.at(points).table.to_dict("records")):
-        [chords] = grid.excesses(inputs, grid.states)
-        bends = np.hstack([_bends(model, inputs, each, grid.times) for each in places])
-        smooth = chords + grid.states.side * np.resize(bends, len(chords))
-        errors[row] = np.nan_to_num(smooth.max() - chords.max())
-    return errors
-
-
-def _bends(model: ForwardModel, inputs: dict, place: float, times: np.ndarray) -> np.ndarray:
-    """A spline less the chords, held to twice what the gentler end of each gap would give.
-
-    A spline rings about a corner, where a load stops, although the outputs there are exact.
-
-        |bend| ≤ 2 · min |second divided difference at either end| · (t − start) (end − t)
-    """
-    bends, outputs = model.interpolation_errors(inputs, place, times), model.output_times(place)
-    if outputs is None or len(outputs := np.unique(outputs)) < 3:
-        return bends
-    slopes = np.diff(model.evaluate(inputs, place, outputs)[0]) / np.diff(outputs)
-    at_outputs = np.r_[np.nan, abs(np.diff(slopes)) / (outputs[2:] - outputs[:-2]), np.nan]
-    gap = np.searchsorted(outputs, times).clip(1, len(outputs) - 1)
-    gentler = np.fmin(at_outputs[gap - 1], at_outputs[gap])
-    most = 2 * gentler * abs((times - outputs[gap - 1]) * (outputs[gap] - times))
-    return np.sign(bends) * np.fmin(abs(bends), most)
-
-
-def _skipped_pulse(survey: Survey) -> str | None:
-    """A lone pulse that comes and goes between two outputs leaves no bend in them to judge by."""
-    states, grid = survey.states, survey.grid
-    outputs = grid.outputs
-    if outputs is None or len(outputs) < 2 or len(grid.times) < 2:
-        return None
-    for name, history in states.conditions.load.histories:
-        times, values = np.array(history.times), values_of(history, states.typical)
-        gap = np.searchsorted(outputs, times).clip(1, len(outputs) - 1)
-        ends = np.interp(outputs[[gap - 1, gap]], times, values)  # (2, corners)
-        is_within = (times > grid.times[0]) & (times < grid.times[-1]) & ~np.isin(times, outputs)
-        beyond = np.maximum(values - ends.max(0), ends.min(0) - values) * is_within
-        skipping = np.unique(gap[beyond > 0.5 * np.ptp(values)])
-        # Where most gaps are alike, the load is a ripple, which the outputs sample at every phase.
-        if 0 < len(skipping) <= max(0.25 * len(outputs), 1):
-            first, last = outputs[skipping[0] - 1], outputs[skipping[0]]
-            return f"a pulse of {name} falls between the model's outputs at {first:g} and {last:g}"
-    return None

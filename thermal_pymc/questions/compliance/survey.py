@@ -27,10 +27,11 @@ from thermal_pymc.inference.lines.modes import (
 from thermal_pymc.inference.lines.tail import Tail, tail_of
 from thermal_pymc.models.builtin.conduction import Conduction
 from thermal_pymc.models.surrogates.emulated import Emulated
-from thermal_pymc.questions.compliance.grid import Grid, that_can_lead
+from thermal_pymc.questions.compliance.grid import Grid, that_can_lead, with_those_between
 from thermal_pymc.questions.compliance.margins import Failing, Margins
 from thermal_pymc.questions.compliance.polynomial import Polynomial
 from thermal_pymc.questions.compliance.result import SURE
+from thermal_pymc.questions.compliance.sharpened import Sharpened
 from thermal_pymc.questions.compliance.states import States
 
 # With no requirement to say how far into the tail matters, this probability does.
@@ -97,6 +98,17 @@ class Survey:
         rarest, likeliest = rarest_score(self.states), self.modes.distances[0]
         return self.deciding_within(max(min(likeliest + 1, _FURTHEST_HELD), rarest))
 
+    @cached_property
+    def about_deciding(self) -> np.ndarray:
+        """Each deciding point, and then others that no search chose, scattered about it.
+
+        The shape is (deciding points, points about each, scores).
+        """
+        points, size = self.deciding.points, self.states.size
+        count = 32 if len(points) <= 2 else 16
+        scatter = sobol_normals(count, size, np.random.default_rng([self.states.seed, 11]))
+        return points[:, None] + np.vstack([np.zeros(size), scatter])
+
     def deciding_within(self, radius: float) -> Deciding:
         """In each mode, the likeliest failure or else the worst point within `radius`.
 
@@ -137,7 +149,7 @@ def mean_probability(margins: Margins, modes: Modes, failure_exceeds: bool = Tru
 
     model, states = margins.grid.model, margins.states
     count = 8192 if margins.polynomial or model.is_quick else 4096
-    count = 1024 if isinstance(model, Conduction) and not margins.polynomial else count
+    count = 1024 if isinstance(model, Conduction | Sharpened) and not margins.polynomial else count
     rng = np.random.default_rng([states.seed, 8])
     return tail_of(margin, modes, count, states.requirement.probability, rng)
 
@@ -201,8 +213,11 @@ class _Solves:
         reach = 3 * spread + min(abs(worst[0]), 10 * spread) + 1e-100
         self.weights = 1 / (1 + np.minimum(departures / reach, 1e3) ** 4)
         allowed = 0.003 * spread + 0.001 * np.minimum(departures, 1e50)
+        leading = that_can_lead(each, grid.states.side, allowed)
+        if grid.outputs is not None:
+            leading = with_those_between(leading, grid.states)
         # The last time is kept too, since a model that fails on the way is NaN there.
-        leading = np.union1d(that_can_lead(each, grid.states.side, allowed), each.shape[1] - 1)
+        leading = np.union1d(leading, each.shape[1] - 1)
         self.kept, self.excesses = grid.states.select(leading), excesses[:, leading]
 
     def margins(self, may_fit: bool) -> Margins:
