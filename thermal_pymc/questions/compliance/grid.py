@@ -27,6 +27,12 @@ class LimitStates(NamedTuple):
     def select(self, which: Any) -> "LimitStates":
         return LimitStates(self.spot[which], self.time[which], self.side[which])
 
+    def moving_peaks(self) -> list[np.ndarray]:
+        """The indices of those at one spot and side, wherever they are at several times."""
+        traces = self.spot + 1j * self.side
+        groups = (np.flatnonzero(traces == trace) for trace in np.unique(traces))
+        return [group for group in groups if len(group) >= _TIMES_OF_A_MOVING_PEAK]
+
     def joined(self, other: "LimitStates") -> "LimitStates":
         return LimitStates(*np.unique(np.hstack([self, other]), axis=1))
 
@@ -148,11 +154,10 @@ def that_can_lead(excesses: np.ndarray, sides: np.ndarray, allowed: np.ndarray) 
 def with_those_between(leading: np.ndarray, states: LimitStates) -> np.ndarray:
     """A peak that was found at several times moves, and may fall at any output between them."""
     kept, traces = [leading], states.spot + 1j * states.side
-    for trace in np.unique(traces[leading]):
-        times = states.time[leading[traces[leading] == trace]]
-        if len(times) >= _TIMES_OF_A_MOVING_PEAK:
-            is_between = (states.time >= times.min()) & (states.time <= times.max())
-            kept.append(np.flatnonzero(is_between & (traces == trace)))
+    for group in states.select(leading).moving_peaks():
+        times, trace = states.time[leading[group]], traces[leading[group[0]]]
+        is_between = (states.time >= times.min()) & (states.time <= times.max())
+        kept.append(np.flatnonzero(is_between & (traces == trace)))
     return np.concatenate(kept)
 
 

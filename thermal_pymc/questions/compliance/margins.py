@@ -14,7 +14,7 @@ import numpy as np
 
 from thermal_pymc.questions.compliance.grid import Grid, LimitStates
 from thermal_pymc.questions.compliance.growth import growth_of, rises_at
-from thermal_pymc.questions.compliance.polynomial import Polynomial
+from thermal_pymc.questions.compliance.polynomial import Polynomial, WithPeaks
 from thermal_pymc.questions.compliance.states import Specimens, States
 
 # From specimens' inputs, whether the model fails for each although it gives numbers.
@@ -39,7 +39,7 @@ class Margins:
     grid: Grid
     limit_states: LimitStates
     has_surrogate_error: bool = False
-    polynomial: Polynomial | None = None
+    polynomial: Polynomial | WithPeaks | None = None
     failing: Failing | None = None
 
     def excesses(self, specimens: Specimens) -> np.ndarray:

@@ -7,7 +7,7 @@ those solves to it, and drops it if it still errs.
 from collections.abc import Mapping
 from itertools import combinations_with_replacement
 from math import comb
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -78,6 +78,24 @@ class Polynomial:
 
     def _scaled(self, inputs: Any) -> np.ndarray:
         return ((self._raw(inputs) - self._middle) / self._half_range).clip(-_OVERHANG, _OVERHANG)
+
+
+class WithPeaks(NamedTuple):
+    """For a peak whose time moves with the inputs.
+
+    The temperature at one time then follows no polynomial closely, although the peak itself does.
+    So each of `traces`, which lists some outputs, is shifted to the peak that `of_peaks` gives it.
+    """
+
+    of_each: Polynomial
+    of_peaks: Polynomial
+    traces: list[np.ndarray]
+
+    def __call__(self, inputs: Mapping[str, Any]) -> np.ndarray:
+        outputs = self.of_each(inputs)
+        for columns, peaks in zip(self.traces, self.of_peaks(inputs).T, strict=True):
+            outputs[:, columns] += (peaks - outputs[:, columns].max(1))[:, None]
+        return outputs
 
 
 def _monomials(scaled: np.ndarray, degree: int) -> np.ndarray:

@@ -11,6 +11,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 from scipy.special import ndtri
 
 from thermal_pymc.errors import InputError
@@ -29,7 +30,7 @@ from thermal_pymc.models.builtin.conduction import Conduction
 from thermal_pymc.models.surrogates.emulated import Emulated
 from thermal_pymc.questions.compliance.grid import Grid, that_can_lead, with_those_between
 from thermal_pymc.questions.compliance.margins import Failing, Margins
-from thermal_pymc.questions.compliance.polynomial import Polynomial
+from thermal_pymc.questions.compliance.polynomial import Polynomial, WithPeaks
 from thermal_pymc.questions.compliance.result import SURE
 from thermal_pymc.questions.compliance.sharpened import Sharpened
 from thermal_pymc.questions.compliance.states import States
@@ -132,7 +133,9 @@ def surveyed(states: States, grid: Grid, failing: Failing | None = None) -> Surv
     may_fit = isinstance(grid.model, Conduction) and bool(states.conditions.priors)
     seeds = solves.seeds
     for attempt in range(_MOST_ROUNDS):
-        survey = _with_modes(solves.margins(may_fit and attempt < _POLYNOMIAL_ROUNDS), seeds, rng)
+        # A peak may move smoothly or leap between two times, so the refits try each way in turn.
+        margins = solves.margins(may_fit and attempt < _POLYNOMIAL_ROUNDS, attempt % 2 == 1)
+        survey = _with_modes(margins, seeds, rng)
         if (misfit := solves.misfit_of(survey)) <= 1:
             break
         may_fit &= bool(np.isfinite(misfit))
@@ -220,16 +223,19 @@ class _Solves:
         leading = np.union1d(leading, each.shape[1] - 1)
         self.kept, self.excesses = grid.states.select(leading), excesses[:, leading]
 
-    def margins(self, may_fit: bool) -> Margins:
-        polynomial, is_solved = None, np.isfinite(self.excesses).all(1)
+    def margins(self, may_fit: bool, follows_peaks: bool) -> Margins:
+        polynomial: Polynomial | WithPeaks | None = None
+        is_solved = np.isfinite(self.excesses).all(1)
         # A polynomial would glide over failed solves, so none may be likely enough to matter.
         radii = np.linalg.norm(self.points[~is_solved], axis=1)
         if may_fit and radii.min(initial=np.inf) > rarest_score(self.states) + 1:
             inputs = self.states.at(self.points[is_solved]).table
             if inputs.nunique().max() > 1:
-                fitted = self.excesses[is_solved], self.weights[is_solved], self.grid.model.inputs
-                fits = (Polynomial(inputs, *fitted, softening) for softening in (0.0, 0.3))
-                polynomial = min(fits, key=lambda each: each.error)
+                excesses, weights = self.excesses[is_solved], self.weights[is_solved]
+                polynomial = self._fitted(inputs, excesses, weights)
+                if follows_peaks and (traces := self.kept.moving_peaks()):
+                    peaks = np.column_stack([excesses[:, each].max(1) for each in traces])
+                    polynomial = WithPeaks(polynomial, self._fitted(inputs, peaks, weights), traces)
         is_surrogate = isinstance(self.grid.model, Emulated)
         return Margins(self.states, self.grid, self.kept, is_surrogate, polynomial, self.failing)
 
@@ -262,6 +268,11 @@ class _Solves:
         if misfit > 0.5:
             self._learn(points, each, finer, 0.2 * allowed)
         return 2 * float(misfit)
+
+    def _fitted(self, inputs: pd.DataFrame, outputs: np.ndarray, weights: np.ndarray) -> Polynomial:
+        specs = self.grid.model.inputs
+        fits = (Polynomial(inputs, outputs, weights, specs, softening) for softening in (0.0, 0.3))
+        return min(fits, key=lambda each: each.error)
 
     def _learn(
         self, points: np.ndarray, each: np.ndarray, finer: Grid, allowed: np.ndarray
