@@ -139,13 +139,14 @@ class TraceError:
 
         Under the size that a far worse trace calls for, this one's noise would pass for error.
         """
-        residuals, options, logs = (self.trace.observed - self.shown)[..., None], [], []
+        residuals = (self.trace.observed - self.shown)[..., None]
+        options, logs = list[np.ndarray](), list[np.ndarray]()
         for size, chance in zip(_OWN_SIZES, _THEIR_CHANCES, strict=True):
             options.append(self.weights * np.where(self._is_discrepancy, size**2, 1))
             covariance = np.tensordot(options[-1], self.trace.parts, 1)
             squares = (residuals * np.linalg.solve(covariance, residuals)).sum((1, 2))
             logs.append(np.log(chance) - (squares + np.linalg.slogdet(covariance)[1]) / 2)
-        picks = (logs + self.rng.gumbel(size=np.shape(logs))).argmax(0)
+        picks = (np.array(logs) + self.rng.gumbel(size=np.shape(logs))).argmax(0)
         return np.array(options)[picks, np.arange(len(picks))]
 
     @cached_property
