@@ -133,7 +133,11 @@ class Campaign(Unknowns):
     shared
         The priors that the sampler starts from. One that a surrogate bounds is uniform there, and
         the likelihood makes up the difference.
+    is_about_inputs
+        Whether its answer is the inputs' posterior, which a solver's error must then not move.
     """
+
+    is_about_inputs = True
 
     def __init__(
         self,

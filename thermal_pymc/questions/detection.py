@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from thermal_pymc.inference.nested.sampler import Nested
+from thermal_pymc.inference.nested.weighted import Weighted
 from thermal_pymc.inference.population.weights import normalised
 from thermal_pymc.networks.campaign import verdict_campaign
 from thermal_pymc.questions.calibration.binning_check import with_points_of
@@ -51,20 +52,23 @@ def detection_of(inquiry: Inquiry) -> Detection:
         converged &= not shortfall
         label = {"factor": factor, "discrepancy": str(Size(factor * size.amount, size.relative))}
         overall.append(label | evidence_ratio(plain.draws, draws))
-        # Reweighting one experiment's likelihood to no discrepancy gives its own factor.
-        ratios = np.nan_to_num(nested.likelihoods(draws.points, 0.0) - draws.logs, nan=-1e300)
-        for experiment, ratio in zip(study.experiments, ratios.T, strict=True):
-            weights, log_mean = normalised(draws.log_weights + np.clip(ratio, -1e300, 1e300))
-            own = {
-                "log10_bayes_factor": (log_mean - draws.evidence.log) / _LN10,
-                "log10_mcse": np.linalg.norm(weights - draws.weights) / _LN10,
-            }
-            each.append({"experiment": experiment.name, "regime": experiment.regime} | label | own)
+        own = _own_factors(nested, draws) if len(study.experiments) > 1 else overall[-1:]
+        for experiment, row in zip(study.experiments, own, strict=True):
+            each.append({"experiment": experiment.name, "regime": experiment.regime} | label | row)
     sizes, experiments = pd.DataFrame(overall), pd.DataFrame(each)
-    if len(study.experiments) == 1:
-        experiments = experiments.assign(**sizes)
     if not converged:
         blank = {"log10_bayes_factor": np.nan, "log10_mcse": np.nan}
         sizes, experiments = sizes.assign(**blank), experiments.assign(**blank)
     assumptions = pd.DataFrame(campaign.errors.described()).set_index("term")
     return Detection(sizes, experiments, assumptions, bool(converged))
+
+
+def _own_factors(nested: Nested, draws: Weighted) -> list[dict[str, float]]:
+    """Reweighting one experiment's likelihood to no discrepancy gives its own factor."""
+    ratios = np.nan_to_num(nested.likelihoods(draws.points, 0.0) - draws.logs, nan=-1e300)
+    rows = []
+    for ratio in ratios.T:
+        weights, log_mean = normalised(draws.log_weights + np.clip(ratio, -1e300, 1e300))
+        log, error = log_mean - draws.evidence.log, np.linalg.norm(weights - draws.weights)
+        rows.append({"log10_bayes_factor": log / _LN10, "log10_mcse": error / _LN10})
+    return rows

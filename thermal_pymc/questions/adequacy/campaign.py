@@ -18,6 +18,7 @@ class AdequacyCampaign(Campaign):
     """The discrepancy's prior is centred on that `share` of the rise. No reading is held out."""
 
     covariance: Binned
+    is_about_inputs = False
 
     def __init__(self, prepared: PreparedStudy, share: float) -> None:
         errors = prepared.study.errors.for_adequacy(bool(prepared.surrogates), share)

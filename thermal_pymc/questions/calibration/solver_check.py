@@ -200,7 +200,8 @@ def _influence(campaign: Campaign, draws: Draws, tried: list[dict[str, np.ndarra
                 shift += whitened(error) @ slopes
         for tally, shift in zip(tallies, shifts * _weights(campaign, draws, index), strict=True):
             tally.add_experiment(experiment, shift)
-    return float(np.max([tally.size(tally.experiments).influence for tally in tallies]))
+    sizes = [tally.size(tally.experiments) for tally in tallies]
+    return float(np.max([s.influence if campaign.is_about_inputs else s.relative for s in sizes]))
 
 
 def _weights(campaign: Campaign, draws: Draws, index: int) -> np.ndarray:
