@@ -118,4 +118,4 @@ def _report_withheld(designs):
 
 
 if __name__ == "__main__":
-    main(__doc__, campaign_trial, report, "10000:10500")
+    main(__doc__, campaign_trial, report, "10016:10516")

@@ -213,7 +213,7 @@ def _draw_design(rng, rig, labels):
         "window": {"peak_from": start, "peak_until": end},
     }[labels["when"]]
     asked |= {
-        "face": {},
+        "face": {"depth": 0.0},
         "buried": {"depth": float(depths[0])},
         "several": {"depth": rng.permutation(depths).tolist()},
         "anywhere": {"depth": "anywhere"},
