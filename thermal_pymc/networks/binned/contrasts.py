@@ -20,6 +20,9 @@ from scipy import linalg
 from thermal_pymc.networks.binned.processes import covariance_with_sums
 
 _MOST_LOSS = 1.15  # the factor on any posterior variance, which is 7 % on its sd
+# A test's first moments are where shutters and lags upset any model, and their quick misfit would
+# set the errors of the whole trace. So more is given up before a contrast is added for them alone.
+_MOST_LOSS_AT_THE_START = 3.0
 # The errors that are tried: noise, and a drift of these multiples of its sd, lasting this share of
 # the record. The more drift there is, the more the fast part of a trace tells beside the slow.
 _DRIFTS, _DRIFT_TIME = (0.0, 1.0, 10.0), 0.1
@@ -68,8 +71,16 @@ def contrasts_for(
         # Rounding can show a loss where the statistics already hold everything.
         if np.linalg.norm(new) < 1e-6 * np.linalg.norm(whole):
             break
+        if not len(contrasts) and loss < _MOST_LOSS_AT_THE_START and _is_of_the_start(times, new):
+            break
         contrasts = np.vstack([contrasts, new / np.linalg.norm(new) / len(times) ** 0.5])
     return contrasts
+
+
+def _is_of_the_start(times: np.ndarray, contrast: np.ndarray) -> bool:
+    """Whether four fifths of it lie in the first tenth of the record."""
+    is_early = times - times[0] < 0.1 * np.ptp(times)
+    return bool(np.sum(contrast[is_early] ** 2) > 0.8 * np.sum(contrast**2))
 
 
 def _loss(trial: _Trial, summary: np.ndarray, covariance: np.ndarray) -> tuple[float, np.ndarray]:
