@@ -108,7 +108,7 @@ def plot_joint(joint: JointFactor, *, ax: Axes | None = None) -> Axes:
     ax.set_xticks(range(3), sizes.discrepancy)
     ax.set(xlabel="Size of the discrepancy", ylabel="log₁₀ B; negative detects an error")
     ax.margins(x=0.15, y=0.1)
-    ax.legend(frameon=False)
+    ax.legend(frameon=False, fontsize="small", ncols=2, loc="lower right", bbox_to_anchor=(1, 1))
     return ax
 
 
