@@ -70,7 +70,8 @@ def adequacy_of(inquiry: Inquiry, size: Size) -> Adequacy:
         {"experiment": each.experiment, "sensor": each.sensor} | _row(each, each.posterior)
         for each in traces
     ]
-    tables = pd.DataFrame(sensors).set_index("sensor"), pd.DataFrame(rows)
+    worst_first = pd.DataFrame(sensors).set_index("sensor").sort_values("mean", ascending=False)
+    tables = worst_first, pd.DataFrame(rows)
     noisy = {each.sensor: each.excess_scatter for each in traces if each.excess_scatter}
     return Adequacy(size, after.ravel(), weights.ravel(), mcse, *tables, noisy, posterior)
 

@@ -5,6 +5,7 @@ from typing import Any
 
 import pandas as pd
 
+from thermal_pymc.questions.adequacy.result import SURE
 from thermal_pymc.questions.inquiry import Inquiry, records
 from thermal_pymc.questions.verdict import JointFactor, VerdictAnswer
 from thermal_pymc.report import verdicts
@@ -22,8 +23,8 @@ _OPENINGS = {
     "probability of {probability}.",
     "rejected": "The experiments reject the model: its error is within {size} with a probability "
     "of {probability}.",
-    "inconclusive": "The experiments are inconclusive: where it was compared, the model's error is "
-    "within {size} with a probability of {probability}.",
+    "inconclusive": "The experiments are inconclusive: the model's error is within {size} with a "
+    "probability of {probability}.",
     None: "There is no verdict on an error of {size}.",
 }
 _DETECTIONS = {
@@ -74,6 +75,8 @@ def _findings(answer: VerdictAnswer, unit: str) -> list[str]:
     opening = _OPENINGS[joint.verdict].format(
         size=_size_text(size, unit), probability=_probability(joint)
     )
+    if joint.verdict == "inconclusive" and joint.probability >= SURE:
+        opening += " That leaves out readings which the model's outputs do not reach."
     if answer.held_out is not None:
         opening += f" It misses the held-out readings by {answer.held_out:.3g} {unit} RMS."
     scale, terms = (100, "% of the rise") if size.relative else (1, unit)
