@@ -1,6 +1,5 @@
 """The answer in degrees: how high the peak is, when and where it falls, and in what ways."""
 
-from collections import defaultdict
 from dataclasses import replace
 from typing import Any
 
@@ -59,12 +58,7 @@ def failure_modes(survey: Survey) -> pd.DataFrame:
     for share, spot, time, side in zip(shares, *_leading(survey, modes.points), strict=True):
         if share >= _LEAST_SHARE and survey.tail.probability > 0:
             rows.append((_KEYS[int(side)], *_labels(survey, spot, time), share))
-    # Several directions can fail at one time and place, which is one way to fail.
-    merged: dict[tuple, float] = defaultdict(float)
-    for *way, share in rows:
-        merged[tuple(way)] += share
-    columns = ["passes", "time", "place", "share"]
-    return pd.DataFrame([(*way, share) for way, share in merged.items()], columns=columns)
+    return pd.DataFrame(rows, columns=["passes", "time", "place", "share"])
 
 
 def band_of(survey: Survey) -> pd.DataFrame:
