@@ -26,7 +26,7 @@ from thermal_pymc.tensors.threads import one_blas_thread
 LEAST_ESS = 400
 _BATCH = 768
 _FREEDOM_OF_BEADS = 4.0  # a ridge thickens as the error terms grow, which needs heavier tails
-_MOST_DRAWS_PER_ESS = 30
+_MOST_DRAWS_PER_ESS, _HOPELESS_ESS = 30, 50
 
 
 class Nested:
@@ -67,6 +67,10 @@ class Nested:
         Draws that fall short are replaced by those of a proposal that follows a ridge, if it can.
         """
         drawn = self.sample(ess)
+        if 0 < drawn.ess < _HOPELESS_ESS and self._integrand.size:
+            # The climb may have stopped on a lesser mode, so it goes on from the heaviest draw.
+            self._modes.best = drawn.points[drawn.log_weights.argmax()]
+            drawn = self.sample(ess)
         if not (why := self._shortfall(drawn)):
             return drawn, ""
         if self._integrand.has_own or not self._integrand.input_columns or drawn.ess < 2:
