@@ -51,8 +51,9 @@ def detection_of(inquiry: Inquiry) -> Detection:
         draws, shortfall = nested.checked_sample()
         converged &= not shortfall
         label = {"factor": factor, "discrepancy": str(Size(factor * size.amount, size.relative))}
-        overall.append(label | evidence_ratio(plain.draws, draws))
-        own = _own_factors(nested, draws) if len(study.experiments) > 1 else overall[-1:]
+        ratio = evidence_ratio(plain.draws, draws)
+        overall.append(label | ratio)
+        own = _own_factors(nested, draws) if len(study.experiments) > 1 else [ratio]
         for experiment, row in zip(study.experiments, own, strict=True):
             each.append({"experiment": experiment.name, "regime": experiment.regime} | label | row)
     sizes, experiments = pd.DataFrame(overall), pd.DataFrame(each)

@@ -142,7 +142,7 @@ class TraceError:
         residuals = (self.trace.observed - self.shown)[..., None]
         options, logs = list[np.ndarray](), list[np.ndarray]()
         for size, chance in zip(_OWN_SIZES, _THEIR_CHANCES, strict=True):
-            options.append(self.weights * np.where(self._is_discrepancy, size**2, 1))
+            options.append(np.where(self._is_discrepancy, size**2 * self.weights, self.weights))
             covariance = np.tensordot(options[-1], self.trace.parts, 1)
             squares = (residuals * np.linalg.solve(covariance, residuals)).sum((1, 2))
             logs.append(np.log(chance) - (squares + np.linalg.slogdet(covariance)[1]) / 2)
@@ -159,7 +159,7 @@ class TraceError:
         """
         trace, weights = self.trace, self._own_weights
         masks = [self._is_discrepancy, trace.terms.mask("bias")]
-        masks.append(1 - sum(masks))
+        masks.append(1 - np.add(*masks))
         fresh = [trace.random_errors(weights * mask, self.rng) for mask in masks]
         left = trace.observed - self.shown - sum(fresh)
         pull = np.linalg.solve(np.tensordot(weights, trace.parts, 1), left[..., None])
