@@ -107,8 +107,8 @@ def test_data_and_priors_beyond_the_runs_are_flagged(surrogate):
     _, observed = campaign(np.random.default_rng(0), [0])
     options = {"settings": {"start": 0}, "draws": 50, "chains": 1, "population": 64}
     flags = tp.calibrate(surrogate, observed + 273.15, priors={"heat": (0, 300)}, **options).flags
-    assert "outside what any run" in flags[1] and "prior of heat" in flags[2]
-    assert "next_runs" in flags[3] and "the units" in flags[-1]
+    assert len(flags) == 6 and "outside what any run" in flags[1] and "prior of heat" in flags[2]
+    assert "next_runs" in flags[3] and "conflict with" in flags[4] and "the units" in flags[5]
 
 
 def test_mismatched_observations_are_named(surrogate):
