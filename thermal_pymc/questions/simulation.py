@@ -40,6 +40,11 @@ def new_inputs(
     return inputs | specimen_at(campaign, fresh, draws, scores)
 
 
+def inputs_at(inputs: Mapping[str, Any], picks: np.ndarray) -> dict[str, Any]:
+    """At some of their draws. An input that is known stays one number."""
+    return {name: v[picks] if np.size(v) > 1 else v for name, v in inputs.items()}
+
+
 def typical_of(inputs: Mapping[str, Any]) -> dict[str, float]:
     return {name: float(np.median(values)) for name, values in inputs.items()}
 

@@ -7,7 +7,7 @@ the inputs. The error is the worst trace's RMS. Its draws are half lenient and h
     odds = (posterior within / posterior beyond) / (prior within / prior beyond)
 """
 
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -25,7 +25,7 @@ from thermal_pymc.questions.adequacy.posterior import posterior_about
 from thermal_pymc.questions.adequacy.result import Adequacy, ErrorSize
 from thermal_pymc.questions.adequacy.trace_error import TraceError, Views
 from thermal_pymc.questions.inquiry import Inquiry
-from thermal_pymc.questions.simulation import even_scores, simulate
+from thermal_pymc.questions.simulation import even_scores, inputs_at, simulate
 from thermal_pymc.study.experiment import thinned
 from thermal_pymc.study.measurement import Size
 from thermal_pymc.tensors.threads import one_blas_thread
@@ -126,7 +126,7 @@ def _errors_of(
     model, inputs = campaign.prepared.model_of(experiment), campaign.inputs_of(member.index, draws)
     points = {name: trace.points for name, trace in traces.items()}
     shown = simulate(campaign, model, experiment, inputs, points, _DRAWS).shown
-    some = _picked(inputs, thinned(_DRAWS, _AT_EVERY_READING))
+    some = inputs_at(inputs, thinned(_DRAWS, _AT_EVERY_READING))
     times = {name: trace.times for name, trace in traces.items()}
     fitted = simulate(campaign, model, experiment, some, times, _AT_EVERY_READING).shown
     values = {name: np.asarray(v)[..., None] for name, v in {**draws, **inputs}.items()}
@@ -143,10 +143,6 @@ def _errors_of(
 
 def _scores(rng: np.random.Generator) -> np.ndarray:
     return rng.permutation(even_scores(_DRAWS))
-
-
-def _picked(inputs: Mapping[str, np.ndarray], picks: np.ndarray) -> dict[str, np.ndarray]:
-    return {name: v[picks] if np.size(v) > 1 else v for name, v in inputs.items()}
 
 
 def _worst_alike(traces: Sequence[_Judged]) -> list[_Judged]:

@@ -17,6 +17,7 @@ import numpy as np
 
 from thermal_pymc.networks.campaign import Campaign
 from thermal_pymc.networks.covariance import Draws
+from thermal_pymc.questions.simulation import inputs_at
 from thermal_pymc.study.experiment import Experiment, thinned
 
 # Influences, in standard deviations: worth a better model, and worth a flag.
@@ -63,7 +64,7 @@ def responses(
     terms = {name: np.median(draws[name]) for name in campaign.errors.priors}
     scores = _scores(experiment, inputs)  # draws × unknowns
     correlation, picks = scores.T @ scores / len(scores), thinned(len(scores), _SOLVES)
-    solved = {name: v[picks] if np.size(v) > 1 else v for name, v in inputs.items()}
+    solved = inputs_at(inputs, picks)
     centred = scores[picks] - scores[picks].mean(0)
     for name, times in campaign.covariance.points(index).items():
         whitened: Whitening = partial(campaign.covariance.whitened, index, name, terms)
